@@ -1,0 +1,20 @@
+"""The errors that reach a user as one message, with no traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Bad input. The message names the cause; the command line exits with 2."""
+
+
+class StoreError(OSError):
+    """Results could not be read, written or joined. The command line exits with 1."""
+
+
+def suggest(word: object, known: Iterable[str]) -> str:
+    """The end of a message about an unknown word: the nearest known one, or all of them."""
+    choices = list(known)
+    if near := get_close_matches(str(word).lower(), choices, n=1):
+        return f"did you mean '{near[0]}'?"
+    return "choose from " + ", ".join(choices)

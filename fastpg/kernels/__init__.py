@@ -1,0 +1,1 @@
+"""Arithmetic only: lanes, exp and log, random numbers, softmax and policy evaluation."""

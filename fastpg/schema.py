@@ -1,0 +1,78 @@
+"""What every table of a spec shares: number types, strict keys and readable errors."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Self, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from fastpg.errors import InputError, suggest
+
+
+def _numeric(value: Any) -> Any:
+    if isinstance(value, bool | str):
+        raise ValueError("must be a number")
+    return value
+
+
+def _word(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+Real = Annotated[float, BeforeValidator(_numeric), Field(allow_inf_nan=False)]
+Positive = Annotated[Real, Field(gt=0)]
+NonNegative = Annotated[Real, Field(ge=0)]
+Probability = Annotated[Real, Field(ge=0, le=1)]
+Index = Annotated[int, BeforeValidator(_numeric), Field(ge=0, lt=2**53)]
+Count = Annotated[Index, Field(ge=1)]
+ANY_CASE = BeforeValidator(_word)
+
+
+class Table(BaseModel):
+    """One point of a spec table: its axes are already expanded, so each key has one value."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, defer_build=True, arbitrary_types_allowed=True
+    )
+
+    ranks: ClassVar[Mapping[str, int]] = {}
+    """Keys whose single value is itself a list (1) or a list of lists (2); deeper is an axis."""
+    literal: ClassVar[tuple[str, ...]] = ()
+    """Keys that are never an axis, whatever they hold."""
+
+    @classmethod
+    def parse(cls, keys: Mapping[str, Any], where: str) -> Self:
+        """Validate `keys`, or raise an InputError that names the key and its table `where`."""
+        named = {(k.lower() if k.lower() in cls.model_fields else k): v for k, v in keys.items()}
+        if len(named) < len(keys):
+            raise InputError(f"{where}: a key is given twice, in different letter case")
+        try:
+            return cls.model_validate(named)
+        except ValidationError as failure:
+            errors = sorted(failure.errors(), key=lambda e: e["type"] != "extra_forbidden")
+            raise InputError(f"{where}: {cls._explain(errors[0])}") from None
+
+    @classmethod
+    def _explain(cls, error: Mapping[str, Any]) -> str:
+        message = error["msg"].removeprefix("Value error, ").replace("Input should", "must")
+        if not error["loc"]:
+            return message
+        key = error["loc"][0]
+        if error["type"] == "extra_forbidden":
+            return f"unknown key '{key}'; {suggest(key, cls.model_fields)}"
+        if error["type"] == "missing":
+            return f"the key '{key}' is required"
+        return f"{key} = {error['input']!r:.60}: {message}"
+
+
+AnyTable = TypeVar("AnyTable", bound=Table)
+
+
+def choose(kinds: Mapping[str, type[AnyTable]], value: Any, key: str, tag: str = "kind") -> AnyTable:
+    """Parse `key = "name"` or `key = { kind = "name", ... }` into the table of that kind."""
+    keys = dict(value) if isinstance(value, Mapping) else {tag: value}
+    name = _word(keys.pop(next((k for k in keys if k.lower() == tag), tag), None))
+    if name is None:
+        raise InputError(f"{key}: the key '{tag}' is required; {suggest('', kinds)}")
+    if not isinstance(name, str) or name not in kinds:
+        raise InputError(f"{key}: unknown {tag} {name!r}; {suggest(name, kinds)}")
+    return kinds[name].parse(keys, f"{key} '{name}'")
