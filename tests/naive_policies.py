@@ -1,0 +1,123 @@
+"""Each policy as a map from theta to logits (S, A) and its Jacobian (S, A, parameters)."""
+
+import numpy as np
+from naive_theory import exp, from_logits, from_probabilities, log, mean, solve, tanh
+
+
+def feature_table(m, features):
+    """(S, A, d), from "one_hot" or a matrix with one row per state and action."""
+    rows = np.eye(m.r.size) if isinstance(features, str) else features
+    return m.number(rows).reshape(*m.r.shape, -1)
+
+
+class Softmax:
+    def __init__(self, m):
+        self.m = m
+
+    def start(self, logits):
+        return logits.ravel()
+
+    def logits(self, theta):
+        return theta.reshape(self.m.r.shape)
+
+    def policy(self, theta):
+        return from_logits(self.m, self.logits(theta))
+
+    def pull_back(self, theta, table):
+        return table.ravel()
+
+    def natural(self, theta, pi, d, advantage):
+        return advantage.ravel()
+
+
+class Direct(Softmax):
+    """theta is pi itself."""
+
+    def start(self, logits):
+        return from_logits(self.m, logits).pi.ravel()
+
+    def policy(self, theta):
+        return from_probabilities(self.m, theta.reshape(self.m.r.shape))
+
+
+class Escort(Softmax):
+    def __init__(self, m, p=2):
+        self.m, self.p = m, m.number(p)
+
+    def start(self, logits):
+        return exp(logits / self.p).ravel()
+
+    def _safe(self, theta):
+        return np.where(self.m.available.ravel(), theta, self.m.number(1))
+
+    def logits(self, theta):
+        return (log(abs(self._safe(theta))) * self.p).reshape(self.m.r.shape)
+
+    def pull_back(self, theta, table):
+        return table.ravel() * self.p / self._safe(theta)
+
+
+class LogLinear(Softmax):
+    def __init__(self, m, features):
+        self.m, self.phi = m, feature_table(m, features)
+
+    def start(self, logits):
+        assert not logits.any(), "only the uniform start has a theta here"
+        return self.m.number(np.zeros(self.phi.shape[2]))
+
+    def logits(self, theta):
+        return self.phi @ theta
+
+    def jacobian(self, theta):
+        return self.phi
+
+    def pull_back(self, theta, table):
+        return (table[:, :, None] * self.jacobian(theta)).sum((0, 1))
+
+    def natural(self, theta, pi, d, advantage):
+        """Least squares on the centred features that the earlier ones do not explain."""
+        x = (self.phi - mean(pi[:, :, None], self.phi)).reshape(pi.size, -1)
+        weighted = x.T * (d[:, None] * pi).ravel()
+        fisher, kept = weighted @ x, []
+        for j in range(len(fisher)):
+            cross = fisher[kept, j]
+            explained = cross @ solve(fisher[np.ix_(kept, kept)], cross) if kept else 0
+            if fisher[j, j] - explained > 1e-10 * fisher[j, j]:
+                kept.append(j)
+        fit = theta * 0
+        fit[kept] = solve(fisher[np.ix_(kept, kept)], weighted[kept] @ advantage.ravel())
+        return fit
+
+
+ACTIVATIONS = {
+    "tanh": lambda z: (tanh(z), 1 - tanh(z) ** 2),
+    "relu": lambda z: (z * (z > 0), (z > 0) * 1),
+}
+
+
+class Network(LogLinear):
+    def __init__(self, m, features, hidden=(16,), activation="tanh"):
+        super().__init__(m, features)
+        self.hidden, self.activation = hidden, ACTIVATIONS[activation]
+
+    def _forward(self, theta):
+        """The logits and their Jacobian, carried through the layers in forward mode."""
+        x = self.phi
+        dx = np.zeros((*x.shape, len(theta)), int)
+        seeds, at = np.eye(len(theta), dtype=int), 0
+        for width in self.hidden:
+            weights = at + np.arange(width * x.shape[2]).reshape(width, -1)
+            biases = weights.max() + 1 + np.arange(width)
+            dz = theta[weights] @ dx + np.tensordot(x, seeds[weights], (2, 1)) + seeds[biases]
+            x, slope = self.activation(x @ theta[weights].T + theta[biases])
+            dx, at = dz * slope[..., None], biases.max() + 1
+        return x @ theta[at:], theta[at:] @ dx + x @ seeds[at:]
+
+    def logits(self, theta):
+        return self._forward(theta)[0]
+
+    def jacobian(self, theta):
+        return self._forward(theta)[1]
+
+
+POLICIES = {"softmax": Softmax, "escort": Escort, "loglinear": LogLinear, "mlp": Network}
