@@ -1,0 +1,98 @@
+"""The table of fits, one row per run."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from fastpg.analysis.laws import LAWS, straight
+from fastpg.analysis.runs import SPEC_TEXT, Columns, Runs, with_notes
+from fastpg.analysis.selection import Where, select
+from fastpg.analysis.windows import NUMBERS, Fits, Request, fit_curves, nodes
+from fastpg.errors import InputError, suggest
+
+PREDICTIONS = ("predicted_constant", "predicted_rate")
+
+
+def request(law: str | None, window: Sequence[float] | None) -> Request:
+    """Validate a user's `law` and `window`."""
+    name = None if law is None else str(law).strip().lower()
+    if name is not None and name not in LAWS:
+        raise InputError(f"unknown law '{law}'; {suggest(law, LAWS)}")
+    if window is None:
+        return Request(name)
+    try:
+        first, last = map(float, window)
+    except (TypeError, ValueError):
+        raise InputError(f"window = {window!r}: give two numbers, the first and last t") from None
+    if not first < last:
+        raise InputError(f"window = {window!r}: the first t must be below the last")
+    return Request(name, (first, last))
+
+
+def window_nodes(t: np.ndarray, fits: Fits) -> np.ndarray:
+    """The indices at which each fit read its curve: (nodes, runs). Zero where there is no fit."""
+    ends = (np.nan_to_num(fits[end]) for end in ("window_first", "window_last"))
+    return nodes(*(np.searchsorted(t, end) for end in ends))
+
+
+@np.errstate(all="ignore")
+def _degree(block: Runs, curves: np.ndarray, fits: Fits) -> np.ndarray:
+    """The Lojasiewicz degree xi: log |g| = (1 - xi) log gap + constant over the fit's window."""
+    at, each = window_nodes(block.t, fits), np.arange(len(block))
+    line = straight(np.log(curves[each, at]), np.log(block["grad_norm"][each, at]))
+    return np.where(np.isfinite(line.misfit) & (fits["law"] != "none"), 1 - line.slope, np.nan)
+
+
+def _fit_block(block: Runs, metric: str, ask: Request) -> Fits:
+    curves = block[metric]
+    fits = fit_curves(block.t, curves, ask)
+    if "grad_norm" in block:
+        fits["degree"] = _degree(block, curves, fits)
+    return fits
+
+
+def fit_runs(runs: Runs, metric: str, ask: Request) -> Fits:
+    """Each run's fit of the metric, with the predictions that apply to that metric beside it."""
+    if ask.window and ((runs.t >= ask.window[0]) & (runs.t <= ask.window[1])).sum() < 4:
+        raise InputError(
+            f"window: {ask.window[0]:g} to {ask.window[1]:g} holds fewer than 4 saved times; "
+            f"they run from {runs.t[0]} to {runs.t[-1]}"
+        )
+    pieces = [_fit_block(block, metric, ask) for block in runs.blocks()]
+    fits = {name: np.concatenate([p.pop(name) for p in pieces]) for name in list(pieces[0])}
+    diverged = runs.diverged
+    fits["law"][diverged], fits["reason"][diverged] = "none", "diverged"
+    for name in NUMBERS:
+        fits[name][diverged] = np.nan
+    own_gap = (metric == "soft_gap") | ((metric == "gap") & ~runs.soft)
+    for name in PREDICTIONS:
+        fits[name] = np.where(own_gap, runs[name], np.nan)
+    if "degree" in fits:
+        fits["degree"][diverged | ~own_gap] = np.nan
+    return fits
+
+
+def fit(
+    columns: Columns,
+    *,
+    metric: str | None = None,
+    law: str | None = None,
+    window: Sequence[float] | None = None,
+    where: Where = None,
+    best: str | None = None,
+    by: str = "final",
+) -> pd.DataFrame:
+    """The law that each run follows, its numbers, and the predicted limit. One row per run."""
+    ask = request(law, window)
+    runs = select(columns, where, best, by, metric)
+    name = runs.metric(metric)
+    fits = fit_runs(runs, name, ask)
+    varying = [key for key in runs.parameters if key == "name" or runs.telling([key])]
+    varying += [SPEC_TEXT[key] for key in varying if key in SPEC_TEXT]
+    table = {key: runs[key] for key in ("id", "seed", "instance", *varying)}
+    names = np.array(["gap", "soft_gap"] if metric is None else [name, name], object)
+    table["metric"] = names[runs.soft.astype(int)]
+    leading = ("law", "exponent", "constant", "rate", *PREDICTIONS, "reason")
+    table |= {key: fits[key] for key in (*leading, *fits)}
+    return with_notes(pd.DataFrame(table), *runs.notes)
