@@ -1,7 +1,7 @@
 """A selection of a result's runs: their columns, their groups and their labels."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -57,6 +57,8 @@ class Runs:
     rows: np.ndarray
     """The selected rows of `columns`, ascending."""
     notes: tuple[str, ...] = ()
+    tuned: tuple[str, ...] = ()
+    """The key, if any, of which only each method's best value was kept."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -68,8 +70,8 @@ class Runs:
         column = np.asarray(self.columns[name])
         return column if len(column) == len(self) else column[self.rows]
 
-    def take(self, which: np.ndarray, notes: Sequence[str] = ()) -> "Runs":
-        return Runs(self.columns, self.rows[which], (*self.notes, *notes))
+    def take(self, which: np.ndarray) -> "Runs":
+        return replace(self, rows=self.rows[which])
 
     @cached_property
     def t(self) -> np.ndarray:

@@ -147,7 +147,7 @@ def _best(runs: Runs, key: str, by: str, metric: str | None) -> Runs:
     ]
     if len(rest := winners.iloc[MOST_NOTES:]):
         notes.append(f"Of {len(rest)} more winners, {rest.edge.sum()} lie at the edge of the grid.")
-    return runs.take(np.isin(runs.group, winners.index), notes)
+    return Runs(runs.columns, runs.rows[np.isin(runs.group, winners.index)], tuple(notes), (key,))
 
 
 def select(

@@ -136,9 +136,7 @@ def summary(
     runs = select(columns, where, best, by, metric)
     name = runs.metric(metric)
     fits, notes = group_fits(runs, name, ask)
-    # A winner's value is shown even when every winner has the same one.
-    chosen = [key for key in runs.parameters if best and best.lower().endswith(key)]
-    table = runs.label_table([*runs.telling(runs.parameters), *chosen])
+    table = runs.label_table([*runs.telling(runs.parameters), *runs.tuned])
     if pd.isna(pd.to_numeric(runs.leaders["eta_spec"], errors="coerce")).any():
         table = table.rename(columns={"eta": "eta_spec"}).assign(eta=numeric(runs, "eta"))
     table["law"] = fits["law"]

@@ -6,6 +6,7 @@ shorter one is chosen, and their disagreement, the drift, decides whether the la
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -94,7 +95,7 @@ def _best_window(
     starts = _starts(law, t, span, forced)
     windows = [nodes(start, last) for start in starts]
     lines = [law.line(t[at], np.log(curves[rows, at])) for at in windows]
-    drifts = np.stack([_drift(law, a, b, t[last]) for a, b in zip(lines, lines[1:], strict=False)])
+    drifts = np.stack([_drift(law, a, b, t[last]) for a, b in pairwise(lines)])
     falls = np.log(curves[rows, starts[:-1]] / curves[rows, last])
     tested = (starts[:-1] < starts[1:]) & (falls >= law.least_fall) & np.isfinite(drifts)
     drifts = np.where(tested, drifts, np.inf)
@@ -163,11 +164,9 @@ def _obstacles(t: np.ndarray, curves: np.ndarray, span: np.ndarray) -> dict[str,
 def fit_curves(t: np.ndarray, curves: np.ndarray, ask: Request) -> Fits:
     """`law`, `reason` and each of NUMBERS for every curve; NaN where a number has no meaning."""
     t = t.astype(float)
+    usable = above_floor(t, curves)
     if ask.window:
-        # A window's floor is judged from the whole curve.
-        usable = above_floor(t, curves) & (t >= ask.window[0]) & (t <= ask.window[1])
-    else:
-        usable = above_floor(t, curves)
+        usable &= (t >= ask.window[0]) & (t <= ask.window[1])
     span = np.stack(usable_span(usable))
     obstacles = _obstacles(t, curves, span)
     codes = np.select(list(obstacles.values()), range(len(obstacles)), len(obstacles))

@@ -1,0 +1,171 @@
+"""Every theorem against every run."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from fastpg.analysis import theorems
+from fastpg.analysis.fits import fit_runs
+from fastpg.analysis.runs import Columns, Runs, with_notes
+from fastpg.analysis.selection import Where, select
+from fastpg.analysis.theorems import LOWER_BOUND, THEOREMS, Assumptions, Theorem, curve
+from fastpg.analysis.windows import Request, last_true
+
+VERDICTS = HOLDS, VIOLATED, INAPPLICABLE, UNRECORDED = (
+    "holds",
+    "violated",
+    "not applicable",
+    "not recorded",
+)
+ROUNDING = 1e-9
+SMALLEST = 1e-140
+"""Below this a product of two metrics underflows, so nothing is compared."""
+SOFT_FLOOR = 1e-20
+DEGREE_TOLERANCE = 0.1
+MOST_NOTES = 10
+
+Findings = dict[str, np.ndarray]
+
+
+def _ratios(theorem: Theorem, runs: Runs) -> np.ndarray:
+    """The larger side over the smaller: (run, t), infinite where nothing is claimed."""
+    sides = curve(runs, theorem.metric), theorem.bound(runs)
+    small, large = sides if theorem.upper else sides[::-1]
+    compared = (small > SMALLEST) & ~np.isnan(large)
+    if (soft := runs.soft).any():
+        compared &= ~soft[:, None] | (runs["soft_gap"] > SOFT_FLOOR)
+    return np.where(compared, large / small, np.inf)
+
+
+def _always(theorem: Theorem, runs: Runs) -> Findings:
+    """An inequality for all t: where it first fails, or else where it is tightest."""
+    ratios = _ratios(theorem, runs)
+    if theorem.upper and theorem.metric != "grad_norm":
+        # These theorems promise convergence, which a diverged run breaks.
+        ratios[runs.diverged[:, None] & np.isnan(runs["gap"])] = 0
+    fails = ratios < 1 - ROUNDING
+    failed, looseness = fails.any(axis=1), ratios.min(axis=1)
+    t = runs.t[np.where(failed, fails.argmax(axis=1), ratios.argmin(axis=1))]
+    return {"verdict": np.where(failed, VIOLATED, HOLDS), "looseness": looseness, "t": t}
+
+
+def _eventually(theorem: Theorem, runs: Runs) -> Findings:
+    """Theorem 8, gap >= B / t for large t. Being below it is no violation; falling too fast is.
+
+    Its proof shows that once gap <= B / 5, a step raises 1 / gap by at most 1 / B.
+    """
+    gap, bound, t = curve(runs, theorem.metric), theorem.bound(runs), runs.t
+    B = bound[:, :1] * t[0]
+    armed = (gap[:, :-1] <= B / 5) & (gap[:, :-1] > SMALLEST)
+    fails = armed & (gap[:, 1:] * (1 / gap[:, :-1] + np.diff(t) / B) < 1 - ROUNDING)
+    failed, last = fails.any(axis=1), last_true(~np.isnan(gap))
+    since = last_true(gap < bound) + 1
+    early = ~failed & (since > last)
+    return {
+        "verdict": np.select([failed, early], [VIOLATED, INAPPLICABLE], HOLDS),
+        "reason": np.where(early, "t is not yet large enough", ""),
+        "looseness": (gap / bound)[np.arange(len(runs)), last],
+        "t": t[np.where(failed, fails.argmax(axis=1) + 1, np.minimum(since, last))],
+    }
+
+
+def _degree(runs: Runs) -> Findings:
+    """The Lojasiewicz degree is 0 without entropy and 1/2 with it, once the run has settled."""
+    fits = fit_runs(runs, "soft_gap", Request())
+    settled = fits["law"] == np.where(runs.soft, "geometric", "power")
+    wrong = ~(np.abs(fits["degree"] - runs.soft / 2) <= DEGREE_TOLERANCE)
+    return {
+        "verdict": np.select([~settled, wrong], [INAPPLICABLE, VIOLATED], HOLDS),
+        "reason": np.where(settled, "", "the run has not settled on its law"),
+        "t": np.where(settled, fits["window_last"], np.nan),
+    }
+
+
+DEGREE: Assumptions = theorems.PG | theorems.CONSTANT
+DEGREE["tau is not constant"] = lambda r: r["tau.schedule"] == "constant"
+DEGREE["rho is not mu"] = lambda r: r["rho_is_mu"] == 1
+
+
+def obstacles(runs: Runs, assumptions: Assumptions, needs: Sequence[str]) -> np.ndarray:
+    """Why each run cannot be checked: its first failed assumption, else what to record, else ''."""
+    passed = [test(runs) for test in assumptions.values()]
+    first = np.select(np.logical_not(passed), range(len(passed)), len(passed))
+    reasons = np.array([*assumptions, ""], object)[first]
+    if (rows := np.flatnonzero(first == len(passed))).size:
+        blocks = list(runs.take(rows).blocks())
+        for name in needs:
+            absent = rows[np.concatenate([np.isnan(curve(b, name)[:, 0]) for b in blocks])]
+            reasons[absent] += (
+                np.where(reasons[absent] == "", "record ", ", ").astype(object) + name
+            )
+    return reasons
+
+
+def _apply(
+    runs: Runs, assumptions: Assumptions, needs: Sequence[str], judge: Callable[[Runs], Findings]
+) -> pd.DataFrame:
+    reasons = obstacles(runs, assumptions, needs)
+    assumed = pd.Series(reasons).isin(list(assumptions)).to_numpy().astype(int)
+    found = {"verdict": np.array([UNRECORDED, INAPPLICABLE], object)[assumed], "reason": reasons}
+    found |= {"looseness": np.full(len(runs), np.nan), "t": np.full(len(runs), np.nan)}
+    for block in runs.take(reasons == "").blocks():
+        for name, values in judge(block).items():
+            found[name][np.searchsorted(runs.rows, block.rows)] = values
+    return pd.DataFrame(found)
+
+
+@np.errstate(all="ignore")
+def check(columns: Columns, *, where: Where = None) -> pd.DataFrame:
+    """One row per run and theorem, theorems innermost.
+
+    `looseness` is the inequality's larger side over its smaller, where that is least. `t` is that
+    time, or the first violation. For Theorem 8 they are the last ratio, and the t it holds from.
+    """
+    runs = select(columns, where)
+    tables = {
+        theorem.name: _apply(
+            runs,
+            theorem.assumptions,
+            (theorem.metric, *theorem.needs),
+            partial(_eventually if theorem is LOWER_BOUND else _always, theorem),
+        )
+        for theorem in THEOREMS
+    }
+    tables["Lojasiewicz degree"] = _apply(runs, DEGREE, ["grad_norm"], _degree)
+    frame = pd.concat(tables, names=["theorem", "run"]).reset_index()
+    frame = frame.sort_values("run", kind="stable", ignore_index=True)
+    run = frame.pop("run").to_numpy()
+    for position, key in enumerate(("id", "name", "seed", "instance")):
+        frame.insert(position, key, runs[key][run])
+    return frame.astype({"t": "Int64"})
+
+
+def _detail(theorem: str, rows: pd.DataFrame) -> str:
+    held = rows[rows["verdict"] == HOLDS]
+    if len(unrecorded := rows[rows["verdict"] == UNRECORDED]):
+        return unrecorded["reason"].mode().iloc[0]
+    if len(held):
+        return f"from t = {held['t'].max()} at the latest" if theorem == LOWER_BOUND.name else ""
+    reasons = rows["reason"].value_counts().index
+    return next((reason for reason in reasons if not reason.startswith("the method")), reasons[0])
+
+
+def check_summary(frame: pd.DataFrame) -> pd.DataFrame:
+    """One row per theorem: its verdicts counted, how tight it came, and why it did not apply."""
+    table = []
+    for theorem, rows in frame.groupby("theorem", sort=False):
+        counts = rows["verdict"].value_counts().reindex(VERDICTS, fill_value=0).to_dict()
+        looseness = rows["looseness"][rows["verdict"] == HOLDS].min()
+        detail = _detail(str(theorem), rows)
+        table.append({"theorem": theorem, **counts, "looseness": looseness, "detail": detail})
+    broken = frame[frame["verdict"] == VIOLATED]
+    notes = [
+        f"Violated: {row.theorem} by run {row.id} ({row.name}, seed {row.seed}) at t = {row.t}."
+        for row in broken.head(MOST_NOTES).itertuples()
+    ]
+    if len(broken) > MOST_NOTES:
+        notes.append(f"And {len(broken) - MOST_NOTES} more violations.")
+    legend = "looseness: the factor between a bound and the run that came closest to it."
+    return with_notes(pd.DataFrame(table), legend, *notes)

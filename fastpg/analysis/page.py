@@ -1,0 +1,96 @@
+"""`report`: one self-contained HTML page of a sweep's tables and figures."""
+
+from base64 import b64encode
+from contextlib import suppress
+from io import BytesIO
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from jinja2 import Environment, PackageLoader
+
+from fastpg.analysis.checks import check, check_summary
+from fastpg.analysis.figures import plot
+from fastpg.analysis.runs import METRICS, Columns, Runs, text
+from fastpg.analysis.scaling_laws import scaling
+from fastpg.analysis.selection import numeric, select
+from fastpg.analysis.summaries import summary
+from fastpg.errors import InputError
+
+MOST_ROWS = 300
+MOST_SCALINGS = 4
+
+
+def _table(frame: pd.DataFrame) -> dict[str, Any]:
+    notes = list(frame.attrs.get("notes", ()))
+    if len(frame) > MOST_ROWS:
+        notes.append(f"The first {MOST_ROWS} of {len(frame)} rows.")
+    return {
+        "columns": list(frame.columns),
+        "numeric": [pd.api.types.is_numeric_dtype(kind) for kind in frame.dtypes],
+        "rows": [list(map(text, row)) for row in frame.head(MOST_ROWS).itertuples(index=False)],
+        "notes": notes,
+    }
+
+
+def _figures(columns: Columns, wanted: dict[str, dict[str, Any]]) -> list[dict[str, Any]]:
+    """Those of the figures, by caption, for which the sweep has something to draw."""
+    drawn = []
+    for caption, options in wanted.items():
+        with suppress(InputError):
+            figure, image = plot(columns, **options), BytesIO()
+            figure.savefig(image, format="png", dpi=160)
+            png, width = b64encode(image.getvalue()).decode(), round(110 * figure.get_figwidth())
+            drawn.append({"caption": caption, "png": png, "width": width})
+    return drawn
+
+
+def _numeric_axes(runs: Runs, fewest: int) -> list[str]:
+    """The swept parameters that take at least this many positive values."""
+    values = {key: numeric(runs, key) for key in runs.telling(runs.parameters)}
+    return [
+        key
+        for key, x in values.items()
+        if min(len(np.unique(x[x > 0])), len(pd.unique(runs.leaders.said(key)))) >= fewest
+    ]
+
+
+def _sections(columns: Columns, runs: Runs) -> dict[str, tuple[pd.DataFrame | None, dict]]:
+    band = "Median over runs (mean for a sampled method), with the 10% to 90% band."
+    curves = {band: {}, "The local log-log slope.": {"kind": "slope"}}
+    sections: dict[str, tuple[pd.DataFrame | None, dict]] = {"Rates": (summary(columns), curves)}
+    sections["Theorems"] = check_summary(check(columns)), {}
+    for key in _numeric_axes(runs, 3)[:MOST_SCALINGS]:
+        figure = {f"Medians and 95% intervals against {key}.": {"against": key}}
+        sections[f"Scaling with {key}"] = scaling(columns, key), figure
+    others = {name: {"metric": name} for name in METRICS if name in runs and name != "soft_gap"}
+    if not runs.soft.any():
+        del others["gap"]
+    more: dict[str, dict[str, Any]] = {
+        "The gradient norm against the gap.": {"kind": "lojasiewicz"},
+        "The first state's policy.": {"kind": "simplex"},
+    }
+    if len(pair := _numeric_axes(runs, 2)[:2]) == 2:
+        more["The median final value."] = {"against": pair}
+    return sections | {"More figures": (None, more | others)}
+
+
+def report(columns: Columns) -> str:
+    runs = select(columns)
+    sections = [
+        {
+            "title": title,
+            "table": None if frame is None else _table(frame),
+            "figures": _figures(columns, figures),
+        }
+        for title, (frame, figures) in _sections(columns, runs).items()
+    ]
+    templates = Environment(loader=PackageLoader("fastpg.analysis", "."), autoescape=True)
+    return templates.get_template("report.html").render(
+        runs=len(runs),
+        groups=len(runs.leaders),
+        diverged=int(runs.diverged.sum()),
+        steps=int(runs["steps"].max()),
+        sections=sections,
+        spec=columns["spec"],
+    )

@@ -1,0 +1,144 @@
+"""How an outcome scales with a swept parameter: outcome = coefficient * x^exponent."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from fastpg.analysis.bootstrap import LEVEL, Sample, interval
+from fastpg.analysis.fits import request
+from fastpg.analysis.runs import Columns, Runs, firsts, with_notes
+from fastpg.analysis.selection import Where, hitting_time, numeric, select, swept
+from fastpg.analysis.summaries import group_fits
+from fastpg.analysis.windows import Request
+from fastpg.errors import InputError, suggest
+
+Outcome = tuple[pd.DataFrame, str, str]
+"""Per group: value, low, high and missed; then the outcome's name, and what a missed run is."""
+
+
+def _medians(runs: Runs, values: np.ndarray) -> pd.DataFrame:
+    """A run with no value ranks last, so the median is right while fewer than half are missed."""
+    values = np.where(np.isfinite(values), values, np.inf)
+    low, high = interval(Sample(runs.group, runs["instance"]).medians(values))
+    median = pd.Series(values).groupby(runs.group).median()
+    missed = np.bincount(runs.group, np.isinf(values)).astype(int)
+    return pd.DataFrame({"value": median, "low": low, "high": high, "missed": missed})
+
+
+def _final(runs: Runs, metric: str | None) -> Outcome:
+    name = runs.metric(metric)
+    return _medians(runs, runs.final(name)), f"final {name}", "diverged; they rank last"
+
+
+def _hitting(runs: Runs, metric: str | None) -> Outcome:
+    times, target = hitting_time(runs, metric)
+    return _medians(runs, times), f"time to {target}", "never hit the target; they rank last"
+
+
+MEASURED = {"final": _final, "hitting_time": _hitting}
+FITTED = {"constant": "power", "rate": "geometric"}
+
+
+def outcome(
+    runs: Runs, of: str | None, metric: str | None, ask: Request, family: np.ndarray
+) -> Outcome:
+    """The outcome `of` in each group.
+
+    By default it is the number of the law that the group's family mostly follows, or the final
+    value if most groups follow no law.
+    """
+    name = None if of is None else str(of).strip().lower()
+    if name in MEASURED:
+        return MEASURED[name](runs, metric)
+    if name is not None and name not in FITTED:
+        raise InputError(f"of: unknown outcome '{of}'; {suggest(of, [*FITTED, *MEASURED])}")
+    fits, _ = group_fits(runs, runs.metric(metric), ask)
+    if name is None and (fits["law"] == "none").mean() > 0.5:
+        return _final(runs, metric)
+    powers, geometrics = (np.bincount(family, fits["law"] == law) for law in FITTED.values())
+    usual = np.where(powers >= geometrics, *FITTED.values())[family]
+    follows = fits["law"] == (FITTED[name] if name else usual)
+    table = fits.rename(columns={"fitted": "value"})[["value", "low", "high"]].where(follows)
+    table["missed"] = np.bincount(runs.group) - fits["fitting"] * follows
+    names = [name] if name else [n for n, law in FITTED.items() if law in set(fits["law"][follows])]
+    return table, f"fitted {' or '.join(names)}", "do not follow the law; they are left out"
+
+
+def abscissa(runs: Runs, key: str) -> tuple[np.ndarray, str]:
+    """Each group's x and its name. The discount enters as the horizon 1 / (1-gamma)."""
+    x = numeric(runs, key)
+    if np.isnan(x).all():
+        raise InputError(f"against: the values of '{key}' are not numbers")
+    return (1 / (1 - x), "1/(1-gamma)") if key == "gamma" else (x, key)
+
+
+@np.errstate(all="ignore")
+def regress(points: pd.DataFrame) -> pd.DataFrame:
+    """Least squares of log value on log x in each family.
+
+    The interval is the wider of two: the groups' bootstrap intervals carried through the
+    regression, and Student's interval from the scatter about the line.
+    """
+    from scipy.special import stdtrit
+
+    x, y = np.log(points["x"]), np.log(points["value"])
+    used = np.isfinite(x) & np.isfinite(y)
+    x, y, family = x.where(used), y.where(used), points["family"]
+
+    def total(values: pd.Series) -> pd.Series:
+        return values.groupby(family).sum()
+
+    dx, dy = (v - v.groupby(family).transform("mean") for v in (x, y))
+    count, spread = total(used), total(dx**2)
+    slope = (total(dx * dy) / spread).where(spread > 1e-20)
+    scatter = total((dy - family.map(slope) * dx) ** 2) / (count - 2) / spread
+    noise = total((dx * np.log(points["high"] / points["low"]) / 2) ** 2) / spread**2
+    factor = stdtrit(count - 2, (1 + LEVEL) / 2)
+    half = np.fmax(factor * np.sqrt(scatter.where(count > 2)), np.sqrt(noise.where(noise > 0)))
+    line = {"exponent": slope, "low": slope - half, "high": slope + half}
+    coefficient = np.exp((total(y) - slope * total(x)) / count)
+    return pd.DataFrame(line | {"coefficient": coefficient, "points": count})
+
+
+def scaling_points(
+    runs: Runs, against: str, of: str | None, metric: str | None, ask: Request
+) -> tuple[pd.DataFrame, list[str], tuple[str, str, str]]:
+    """Each group's family, x and outcome; the keys that label a family; the words for them."""
+    key = swept(runs, against, "against")
+    x, x_name = abscissa(runs, key)
+    family, labels = runs.families(key, *runs.tuned)
+    default = "final" if key == "steps" else None
+    points, y_name, missing = outcome(runs, of or default, metric, ask, family)
+    return points.assign(x=x, family=family), labels, (x_name, y_name, missing)
+
+
+def scaling(
+    columns: Columns,
+    against: str | Sequence[str],
+    *,
+    of: str | None = None,
+    metric: str | None = None,
+    law: str | None = None,
+    window: Sequence[float] | None = None,
+    where: Where = None,
+    best: str | None = None,
+    by: str = "final",
+) -> pd.DataFrame:
+    """One scaling law for each family of groups that differ only in `against`."""
+    keys = [against] if isinstance(against, str) else list(against)
+    if len(keys) != 1:
+        raise InputError("against: a scaling law takes one key")
+    runs = select(columns, where, best, by, metric)
+    points, labels, words = scaling_points(runs, keys[0], of, metric, request(law, window))
+    table = runs.label_table(labels).iloc[firsts(points["family"].to_numpy())]
+    table = table.reset_index(drop=True).join(regress(points))
+    table["runs"] = np.bincount(points["family"].to_numpy()[runs.group])
+    table["missed"] = points.groupby("family")["missed"].sum()
+    x_name, y_name, missing = words
+    notes = [f"{y_name} = coefficient * ({x_name})^exponent, with the exponent's 95% interval."]
+    if missed := table["missed"].sum():
+        notes.append(f"missed: {missed} runs {missing}.")
+    if unused := len(points) - table["points"].sum():
+        notes.append(f"{unused} of {len(points)} groups have no finite, positive point to regress.")
+    return with_notes(table, *notes, *runs.notes)

@@ -1,0 +1,119 @@
+"""Figures across a sweep: scaling laws, heat maps and paths on the simplex."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm
+from matplotlib.figure import Figure
+
+from fastpg.analysis import canvas
+from fastpg.analysis.canvas import Subject
+from fastpg.analysis.runs import Runs, firsts, text
+from fastpg.analysis.scaling_laws import outcome, regress, scaling_points
+from fastpg.analysis.selection import swept
+from fastpg.errors import InputError
+
+MOST_PANELS = 6
+MOST_TICKS = 12
+MOST_PATHS = 16
+CORNERS = np.array([[0.5, np.sqrt(3) / 2], [0.0, 0.0], [1.0, 0.0]])
+
+
+def _family_labels(runs: Runs, family: np.ndarray, keys: list[str]) -> list[str]:
+    labels = runs.labels(keys)
+    return [labels[group] for group in firsts(family)]
+
+
+def scaling(subject: Subject) -> Figure:
+    """An outcome against a swept parameter, with its intervals and the fitted power law."""
+    runs = subject.runs
+    figure, axes = canvas.panels(len(subject.metrics))
+    for ax, metric in zip(axes, subject.metrics, strict=True):
+        points, keys, words = scaling_points(
+            runs, subject.against[0], subject.of, metric, subject.ask
+        )
+        lines, labels = regress(points), _family_labels(runs, points["family"].to_numpy(), keys)
+        if not lines["points"].any():
+            raise InputError(f"no group has a finite, positive {words[1]} to draw")
+        shown = canvas.colours(min(len(labels), canvas.MOST_GROUPS))
+        for family, colour in enumerate(shown):
+            own, line = points[points["family"] == family].sort_values("x"), lines.iloc[family]
+            missed = own["missed"].sum()
+            own = own[(own["x"] > 0) & (own["value"] > 0) & (own["value"] < np.inf)]
+            ax.plot(own["x"], own["value"], "o", color=colour, markersize=4)
+            ax.vlines(own["x"], own["low"], own["high"], color=colour, linewidth=1)
+            fitted = line["coefficient"] * own["x"] ** line["exponent"]
+            ax.plot(own["x"], fitted, color=colour, linewidth=1)
+            if len(axes) == 1 and np.isfinite(line["exponent"]):
+                labels[family] += f": slope {line['exponent']:.3f}"
+            labels[family] += f" ({missed} runs missed)" if missed else ""
+        ax.set(xscale="log", yscale="log", xlabel=words[0], ylabel=words[1].replace("_", " "))
+    canvas.legend(figure, list(zip(map(canvas.swatch, shown), labels, strict=False)))
+    canvas.admit_omitted(figure, len(shown), len(labels))
+    return figure
+
+
+def _categories(runs: Runs, key: str) -> pd.Categorical:
+    """A parameter's values as ordered labels: numbers ascending, then text in spec order."""
+    said = pd.Series(runs.leaders.said(key))
+    order = pd.to_numeric(said, errors="coerce").sort_values(kind="stable").index
+    labels = said.map(text)
+    return pd.Categorical(labels, labels[order].unique())
+
+
+def _label_cells(ax: Axes, keys: list[str], cells: list[pd.Categorical]) -> None:
+    for axis, key, values, turn in zip((ax.xaxis, ax.yaxis), keys, cells, (45, 0), strict=True):
+        at = np.arange(len(values.categories))[:: -(-len(values.categories) // MOST_TICKS)]
+        labels = [canvas.short(label) for label in values.categories[at]]
+        axis.set_ticks(at, labels, parse_math=False, rotation=turn * (max(map(len, labels)) > 4))
+        axis.set_label_text(key)
+    ax.grid(False)
+
+
+def heatmap(subject: Subject) -> Figure:
+    """An outcome over two swept parameters, one panel per method. Grey cells have no value."""
+    runs = subject.runs
+    keys = [swept(runs, key, "against") for key in subject.against]
+    family, label_keys = runs.families(*keys, *runs.tuned)
+    points, name, _ = outcome(runs, subject.of or "final", subject.metrics[0], subject.ask, family)
+    labels, values = _family_labels(runs, family, label_keys), points["value"].to_numpy()
+    if not (positive := values[(values > 0) & (values < np.inf)]).size:
+        raise InputError(f"no group has a finite, positive {name} to draw")
+    lowest = max(positive.min(), positive.max() * 1e-30)
+    x, y = cells = [_categories(runs, key) for key in keys]
+    figure, axes = canvas.panels(min(len(labels), MOST_PANELS))
+    for index, ax in enumerate(axes):
+        grid, own = np.full((len(y.categories), len(x.categories)), np.nan), family == index
+        grid[y.codes[own], x.codes[own]] = np.maximum(values[own], lowest)
+        image = ax.imshow(grid, norm=LogNorm(lowest, positive.max()), origin="lower", aspect="auto")
+        ax.set_facecolor("0.85")
+        ax.set_title(canvas.short(labels[index]), fontsize=9, parse_math=False)
+        _label_cells(ax, keys, cells)
+    extend = "min" if (values < lowest).any() else "neither"
+    bar = figure.colorbar(image, ax=axes, label=name.replace("_", " "), extend=extend)
+    bar.ax.tick_params(which="both", labelsize=8)
+    canvas.admit_omitted(figure, len(axes), len(labels))
+    return figure
+
+
+def simplex(subject: Subject) -> Figure:
+    """The first state's policy as a path between its three actions; a dot marks each start."""
+    if "pi" not in subject.runs:
+        raise InputError("'pi' was not recorded; add record = [\"pi\"] to the spec")
+    if not (triples := subject.runs["actions"] == 3).any():
+        raise InputError("the simplex shows problems with 3 actions, and there is none here")
+    runs, labels = canvas.first_groups(subject.runs.take(triples))
+    figure, (ax,) = canvas.panels(1)
+    ax.fill(*CORNERS.T, facecolor="0.97", edgecolor="0.4", linewidth=0.8)
+    for action, (x, y) in enumerate(CORNERS):
+        ax.text(x, y + (0.05 if y else -0.06), f"action {action}", ha="center", va="center", size=9)
+    colours = canvas.colours(len(labels))
+    for group, colour in enumerate(colours):
+        rows = runs.rows[runs.group == group][:MOST_PATHS]
+        for path in np.asarray(runs.columns["pi"])[rows, :, 0, :3] @ CORNERS:
+            ax.plot(*path.T, "o-", color=colour, linewidth=1.3, markersize=4, markevery=[0])
+    ax.set(aspect="equal", xlim=(-0.12, 1.12), ylim=(-0.1, 0.96))
+    ax.set_axis_off()
+    canvas.legend(figure, list(zip(map(canvas.swatch, colours), labels, strict=True)))
+    canvas.admit_omitted(figure, len(labels), len(subject.runs.take(triples).leaders))
+    return figure
