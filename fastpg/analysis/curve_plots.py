@@ -34,10 +34,14 @@ class Trace:
 
     def spread(self, values: Callable[[Runs], np.ndarray], mean: bool = False) -> np.ndarray:
         """The 10% quantile, the median or mean, and the 90% quantile over runs: (3, times)."""
-        at = canvas.thinned(self.runs.t)
+        at, levels = canvas.thinned(self.runs.t), [0.1, 0.5, 0.9]
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
             curves = np.concatenate([values(block)[:, at] for block in self.runs.blocks()])
-            bands = np.nanquantile(curves, [0.1, 0.5, 0.9], axis=0)
+            if (curves < 0).any():
+                bands = np.nanquantile(curves, levels, axis=0)
+            else:
+                # Runs can lie decades apart, so quantiles interpolate in the log, as the axis does.
+                bands = np.exp(np.nanquantile(np.log(curves.clip(1e-300, 1e300)), levels, axis=0))
             if mean:
                 bands[1] = np.nanmean(curves, axis=0)
         return bands
@@ -176,15 +180,16 @@ def slope(subject: Subject) -> Figure:
 
 
 def lojasiewicz(subject: Subject) -> Figure:
-    """The gradient norm against the gap. The slope is 1 - xi."""
+    """The gradient norm against the gap, one line per run. The slope is 1 - xi."""
     runs, labels = canvas.first_groups(subject.runs)
     norm, metric = runs.metric("grad_norm"), runs.metric(subject.metrics[0])
     figure, (ax,) = canvas.panels(1)
+    ax.set(xscale="log", yscale="log", xlabel=canvas.axis_name(metric), ylabel="gradient norm")
     for group, trace in enumerate(_traces(runs, metric, subject)):
-        gap = trace.spread(lambda block: block[metric])[1]
-        shown = above_floor(_times(runs), gap[None])[0] & (gap > DEPTH)
-        trace.draw(ax, gap[shown], trace.spread(lambda block: block[norm])[:, shown])
+        few = trace.runs.take(np.arange(min(len(trace.runs), canvas.MOST_PATHS)))
+        at, gaps = canvas.thinned(runs.t), _clear_of_floor(few, metric)
+        gaps = np.where(gaps > DEPTH, gaps, np.nan)
+        ax.plot(gaps[:, at].T, few[norm][:, at].T, color=trace.colour, linewidth=0.8, alpha=0.6)
         if np.isfinite(degree := trace.fit.get("degree", np.nan)):
             labels[group] += f": degree {round(degree, 3) + 0:.3f}"
-    ax.set(xscale="log", yscale="log", xlabel=canvas.axis_name(metric), ylabel="gradient norm")
     return _finish(figure, subject, labels, {})

@@ -71,5 +71,5 @@ class Law:
 
 
 POWER = Law("power", shifted_power, (0.01, 0.03, 0.1, 0.3), points=4, least_fall=0.2)
-GEOMETRIC = Law("geometric", straight, (0.1, 0.3, 0.5, 0.7, 0.85), points=3, least_fall=2.0)
+GEOMETRIC = Law("geometric", straight, (0.1, 0.3, 0.5, 0.7, 0.85), points=3, least_fall=3.0)
 LAWS = {law.name: law for law in (POWER, GEOMETRIC)}

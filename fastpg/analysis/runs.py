@@ -42,10 +42,7 @@ def firsts(numbers: np.ndarray) -> np.ndarray:
 def text(value: Any) -> str:
     """A parameter's value as a label shows it; empty where a run has no such key."""
     if isinstance(value, str):
-        try:
-            return f"{float(value):.5g}" if len(value) > 8 and "." in value else value
-        except ValueError:
-            return value
+        return value
     if pd.isna(value):
         return ""
     return str(int(value)) if float(value).is_integer() and abs(value) < 1e15 else f"{value:.5g}"
@@ -178,7 +175,9 @@ class Runs:
 def _readable(values: np.ndarray) -> np.ndarray:
     """Text that is all numbers becomes numbers, so that a table can be sorted and filtered."""
     numbers = pd.to_numeric(values, errors="coerce")
-    return np.array([text(v) for v in values], object) if np.isnan(numbers).any() else numbers
+    if not (words := np.isnan(numbers)).any():
+        return numbers
+    return np.array([text(value) for value in np.where(words, values, numbers)], object)
 
 
 def with_notes(frame: pd.DataFrame, *notes: str) -> pd.DataFrame:

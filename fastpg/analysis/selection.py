@@ -137,7 +137,7 @@ def _best(runs: Runs, key: str, by: str, metric: str | None) -> Runs:
         groups["value"] == grid.transform("max")
     )
     winners = groups.sort_values(list(scores), kind="stable").drop_duplicates("family").sort_index()
-    labels, said = runs.labels(label_keys), runs.leaders.said(key)
+    labels, said = runs.labels(label_keys), runs.label_table([key])[key]
     notes = [
         f"Best {key} by {by} for {labels[group]}: {text(said[group]) or 'not a key of it'}"
         + (", at the edge of the grid" if row.edge else "")

@@ -146,7 +146,7 @@ def summary(
     shown = ["exponent", "fitted", "low", "high", "predicted"]
     table[shown] = fits.reindex(columns=shown)
     if "degree" in fits:
-        table["degree"] = fits["degree"]
+        table["degree"] = fits["degree"].round(4) + 0.0
     curve = (
         "soft_gap under constant entropy, else gap" if metric is None and name != "gap" else name
     )

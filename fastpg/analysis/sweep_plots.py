@@ -15,7 +15,6 @@ from fastpg.errors import InputError
 
 MOST_PANELS = 6
 MOST_TICKS = 12
-MOST_PATHS = 16
 CORNERS = np.array([[0.5, np.sqrt(3) / 2], [0.0, 0.0], [1.0, 0.0]])
 
 
@@ -55,7 +54,7 @@ def scaling(subject: Subject) -> Figure:
 
 def _categories(runs: Runs, key: str) -> pd.Categorical:
     """A parameter's values as ordered labels: numbers ascending, then text in spec order."""
-    said = pd.Series(runs.leaders.said(key))
+    said = runs.label_table([key])[key]
     order = pd.to_numeric(said, errors="coerce").sort_values(kind="stable").index
     labels = said.map(text)
     return pd.Categorical(labels, labels[order].unique())
@@ -109,7 +108,7 @@ def simplex(subject: Subject) -> Figure:
         ax.text(x, y + (0.05 if y else -0.06), f"action {action}", ha="center", va="center", size=9)
     colours = canvas.colours(len(labels))
     for group, colour in enumerate(colours):
-        rows = runs.rows[runs.group == group][:MOST_PATHS]
+        rows = runs.rows[runs.group == group][: canvas.MOST_PATHS]
         for path in np.asarray(runs.columns["pi"])[rows, :, 0, :3] @ CORNERS:
             ax.plot(*path.T, "o-", color=colour, linewidth=1.3, markersize=4, markevery=[0])
     ax.set(aspect="equal", xlim=(-0.12, 1.12), ylim=(-0.1, 0.96))

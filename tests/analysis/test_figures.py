@@ -1,0 +1,99 @@
+"""What figures and the report hold."""
+
+import re
+from io import BytesIO
+
+import numpy as np
+import pytest
+from synthetic import T, make
+
+from fastpg import analysis
+from fastpg.errors import InputError
+
+AWKWARD = r"_a $\oops{$ <b>&"
+
+
+def lines(ax, style):
+    return [line for line in ax.lines if line.get_linestyle() == style]
+
+
+def saved(figure, kind="png"):
+    figure.savefig(image := BytesIO(), format=kind, dpi=40)
+    return image.getvalue()
+
+
+def test_each_law_gets_its_axes_with_the_median_fit_and_bound():
+    curves = [c / T for c in (1, 2, 7)] + [np.exp(-1e-4 * T)]
+    figure = analysis.plot(make(curves, tau=[0, 0, 0, 0.2]))
+    both, geometric = figure.axes
+    assert (both.get_xscale(), both.get_yscale()) == ("log", "log")
+    assert (geometric.get_xscale(), geometric.get_yscale()) == ("linear", "log")
+    for style, constant in {"-": 2, "--": 2, ":": 45, "-.": 0.01 / 6}.items():
+        t, y = lines(both, style)[0].get_data()
+        np.testing.assert_allclose(t * y, constant)
+    assert len(both.collections) == 1
+    assert b"/Type3" not in saved(figure, "pdf")
+
+
+def test_the_slope_figure_shows_the_local_slope():
+    (ax,) = analysis.plot(make(T**-0.5), kind="slope").axes
+    np.testing.assert_allclose(lines(ax, "-")[0].get_ydata(), -0.5)
+
+
+def test_the_heat_map_puts_each_value_in_its_cell():
+    columns = make(np.array([[1], [2], [3]]) / T, eta=[10, 2, 10], actions=[3, 3, 5], name=AWKWARD)
+    figure = analysis.plot(columns, against=["eta", "actions"])
+    ax = figure.axes[0]
+    np.testing.assert_allclose(ax.images[0].get_array().filled(0), [[2e-6, 1e-6], [0, 3e-6]])
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["2", "10"]
+    assert saved(figure)
+
+
+def test_the_simplex_path_runs_from_the_centre_to_a_corner():
+    pi = np.stack([1 / (3 * T), 1 / (3 * T), 1 - 2 / (3 * T)], axis=1)[None, :, None]
+    path = analysis.plot(make(1 / T, pi=pi), kind="simplex").axes[0].lines[0].get_xydata()
+    np.testing.assert_allclose(path[[0, -1]], [[0.5, 3**0.5 / 6], [1, 0]], atol=1e-5)
+
+
+def test_names_stay_text_in_a_legend():
+    figure = analysis.plot(make(1 / T, name=AWKWARD))
+    assert figure.legends[0].get_texts()[0].get_text() == AWKWARD
+    assert saved(figure)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", ["curves", "slope", "lojasiewicz"])
+@pytest.mark.parametrize(("gap", "t"), [(0 * T, T), (np.nan * T, T), (np.ones(1), T[:1])])
+def test_a_curve_with_nothing_to_show_still_draws(kind, gap, t):
+    assert saved(analysis.plot(make(gap, t, grad_norm=gap[None] * 1.0), kind=kind))
+
+
+def test_too_many_groups_are_admitted():
+    figure = analysis.plot(make(np.ones((30, 1)) / T, eta=np.arange(30) + 2.0))
+    assert "24 of 30" in figure.get_suptitle()
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"kind": "pie"}, "unknown kind"),
+        ({"kind": "heatmap", "against": "eta"}, "takes 2"),
+        ({"kind": "simplex"}, "'pi' was not recorded"),
+        ({"kind": "lojasiewicz"}, "'grad_norm' was not recorded"),
+        ({"of": "rate"}, "against a swept key"),
+    ],
+)
+def test_bad_figures_are_named(options, words):
+    with pytest.raises(InputError, match=words):
+        analysis.plot(make(1 / T), **options)
+
+
+def test_the_report_is_self_contained_and_names_stay_text():
+    eta = np.array([1.0, 2, 4])
+    columns = make(2.375 / (eta[:, None] * T), eta=eta, name=AWKWARD) | {"spec": "# <script>"}
+    page = analysis.report(columns)
+    assert "2.375" in page
+    assert "Scaling with eta" in page
+    assert "&lt;b&gt;&amp;" in page
+    assert not re.search("<b>|<script|<link|https?:", page)
+    assert page.count("<img") == page.count('src="data:image/png') == 3
