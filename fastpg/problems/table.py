@@ -1,0 +1,227 @@
+"""The keys that every problem takes, and what a sweep may ask of any problem."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Self
+
+import numpy as np
+from pydantic import BeforeValidator, Field, StrictBool
+
+from fastpg.errors import InputError
+from fastpg.kernels.streams import digest, mix
+from fastpg.problems import checks
+from fastpg.problems.mdp import MDP
+from fastpg.problems.noise import NOISES, Noise
+from fastpg.problems.stack import Shape, Stack
+from fastpg.schema import Real, Table, choose
+
+Discount = Annotated[Real, Field(ge=0, lt=1)]
+FIRST = np.zeros(1, np.int64)
+
+
+def _noise(value: Any) -> Noise | None:
+    return value if value is None or isinstance(value, Noise) else choose(NOISES, value, "noise")
+
+
+def as_column(value: Any) -> float | int | str:
+    """A key's value for the result file. Long vectors are cut, and a hash tells them apart."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, int | float | str):
+        return value
+    text = str(list(value) if isinstance(value, tuple) else value)
+    return text if len(text) <= 60 else f"{text[:44]}... #{digest(text) >> 32:08x}"
+
+
+def dotted(keys: Mapping[str, Any], prefix: str = "") -> dict[str, float | int | str]:
+    """Nested keys as flat columns. Keys without a value are left out."""
+    columns: dict[str, float | int | str] = {}
+    for key, value in keys.items():
+        if isinstance(value, Mapping):
+            columns |= dotted(value, f"{prefix}{key}.")
+        elif value is not None:
+            columns[f"{prefix}{key}"] = as_column(value)
+    return columns
+
+
+def rescaled(r: np.ndarray) -> np.ndarray:
+    """Each problem's rewards (n, S, A), mapped onto [0, 1]. Equal rewards become 0."""
+    low = np.where(r > -np.inf, r, np.inf).min(axis=(1, 2), keepdims=True)
+    span = r.max(axis=(1, 2), keepdims=True) - low
+    return (r - low) / np.where(span > 0, span, 1)
+
+
+class ProblemTable(Table):
+    """One point of a [[problem]] table: a single problem, or one for each instance."""
+
+    label: ClassVar[str]
+    ranks = {"mu": 1, "rho": 1}
+
+    gamma: Discount | None = None
+    mu: Any = None
+    rho: Any = None
+    rescale: StrictBool = False
+    noise: Annotated[Noise | None, BeforeValidator(_noise)] = None
+
+    @classmethod
+    def read(cls, keys: Mapping[str, Any], folder: Path, where: str) -> Self:
+        """Parse the keys; paths among them are relative to `folder`."""
+        return cls.parse(keys, where)
+
+    @property
+    def kind(self) -> str:
+        return self.label
+
+    @property
+    def random(self) -> bool:
+        """Whether the problem depends on the instance."""
+        return False
+
+    @property
+    def shape(self) -> Shape:
+        raise NotImplementedError
+
+    @property
+    def discount(self) -> float:
+        """gamma: the spec's, or else the problem's own."""
+        gamma = self._own_gamma() if self.gamma is None else self.gamma
+        if gamma is None:
+            raise InputError("the key 'gamma' is required")
+        return gamma + 0.0
+
+    def check(self) -> None:
+        """Load the problem, and refuse it if it is wrong or cannot fit."""
+        self.shape.require_memory()
+        self._starts()
+        self._check_rewards(FIRST)
+
+    def reward_bounds(self, instances: np.ndarray) -> tuple[float, float]:
+        """Bounds on the rewards of available actions that hold for all these instances."""
+        low, high = self._bounds(instances)
+        return (0.0, float(high > low)) if self.rescale else (low, high)
+
+    def draw(self, instances: np.ndarray) -> Stack:
+        """The problems of these instances; one at a time if the shape is sparse."""
+        stack = self._draw(np.asarray(instances, np.int64))
+        return replace(stack, r=rescaled(stack.r)) if self.rescale else stack
+
+    def fingerprints(self, instances: np.ndarray) -> np.ndarray:
+        """A uint64 for each instance that identifies its problem, on every machine."""
+        keys = repr((self.kind, self.discount, self.rescale, self._own_keys(), self._noise_keys()))
+        varying = instances if self.random else np.zeros(len(instances), np.int64)
+        return mix(digest(keys, *self._starts()), varying)
+
+    def columns(self) -> dict[str, float | int | str]:
+        """The parameters for the result file, but for the kind, states, actions and gamma."""
+        own = {k: v for k, v in self._own_keys().items() if k not in ("states", "actions")}
+        starts = {"mu": self.mu, "rho": self.rho}
+        words = {k: v.strip().lower() for k, v in starts.items() if isinstance(v, str)}
+        return dotted(own | starts | words | {"rescale": self.rescale}) | self._noise_keys()
+
+    def archive(self) -> dict[str, np.ndarray] | None:
+        """The problem as plain arrays, if its keys alone cannot rebuild it."""
+        return None
+
+    def _own_keys(self) -> dict[str, Any]:
+        """The keys of this kind alone, with defaults filled in."""
+        own = [key for key in type(self).model_fields if key not in ProblemTable.model_fields]
+        return {key: getattr(self, key) for key in own}
+
+    def _noise_keys(self) -> dict[str, float | int | str]:
+        if self.noise is None:
+            return {}
+        return {"noise": self.noise.kind} | dotted(dict(self.noise), "noise.")
+
+    def _check_rewards(self, instances: np.ndarray) -> None:
+        checks.check_magnitude(*self._bounds(instances), self.discount)
+        low, high = self.reward_bounds(instances)
+        if self.noise is not None and self.noise.unit_rewards and (low < 0 or high > 1):
+            raise InputError(
+                f"noise = '{self.noise.kind}' needs rewards in [0, 1], but they range from "
+                f"{low:g} to {high:g}; set rescale = true"
+            )
+
+    def _own_gamma(self) -> float | None:
+        return None
+
+    def _starts(self) -> tuple[np.ndarray, np.ndarray]:
+        """mu and rho as vectors."""
+        raise NotImplementedError
+
+    def _bounds(self, instances: np.ndarray) -> tuple[float, float]:
+        raise NotImplementedError
+
+    def _draw(self, instances: np.ndarray) -> Stack:
+        raise NotImplementedError
+
+
+class SingleProblem(ProblemTable):
+    """A problem that is the same for every instance. A subclass builds its MDP."""
+
+    def build(self) -> MDP:
+        raise NotImplementedError
+
+    @cached_property
+    def source(self) -> MDP:
+        """The MDP before the spec's gamma, mu, rho and rescaling apply."""
+        return self.build()
+
+    @cached_property
+    def shape(self) -> Shape:
+        return Shape.of(self.source)
+
+    def _settled(self, mdp: MDP) -> MDP:
+        return mdp.replace(gamma=self.discount, mu=self.mu, rho=self.rho)
+
+    def _own_gamma(self) -> float | None:
+        return self.source.gamma
+
+    def _starts(self) -> tuple[np.ndarray, np.ndarray]:
+        mdp = self._settled(self.source)
+        return mdp.mu, mdp.rho
+
+    def _bounds(self, instances: np.ndarray) -> tuple[float, float]:
+        return self.source.reward_bounds
+
+    def _draw(self, instances: np.ndarray) -> Stack:
+        return Stack.of(self._settled(self.source), self.shape.sparse).take(0 * instances)
+
+
+class GivenProblem(SingleProblem):
+    """A problem from outside, which is known by its content and not by its keys."""
+
+    def archive(self) -> dict[str, np.ndarray] | None:
+        return self._arrays(self.draw(FIRST))
+
+    def fingerprints(self, instances: np.ndarray) -> np.ndarray:
+        return np.full(len(instances), self._fingerprint(self.draw(FIRST)), np.uint64)
+
+    def _fingerprint(self, stack: Stack) -> int:
+        pieces = [piece for item in self._arrays(stack).items() for piece in item]
+        return digest(repr(self._noise_keys()), *pieces)
+
+    @staticmethod
+    def _arrays(stack: Stack) -> dict[str, np.ndarray]:
+        arrays = {k: np.asarray(v[0]) for k, v in vars(stack).items() if isinstance(v, np.ndarray)}
+        if stack.sparse:
+            arrays["P_data"] = stack.P.data
+            arrays["P_indices"] = stack.P.indices.astype(np.int64)
+            arrays["P_indptr"] = stack.P.indptr.astype(np.int64)
+        return arrays
+
+
+class ObjectProblem(GivenProblem):
+    """A fastpg.MDP passed from Python."""
+
+    label = "mdp"
+    mdp: MDP
+
+    def build(self) -> MDP:
+        return self.mdp
+
+    def _own_keys(self) -> dict[str, Any]:
+        return {}
