@@ -5,19 +5,33 @@ from pathlib import Path
 from typing import Any
 
 from fastpg.errors import InputError, suggest
+from fastpg.problems.families import Chain, DeepSea, Forest, RiverSwim
+from fastpg.problems.files import File
+from fastpg.problems.gridworld import Gridworld
+from fastpg.problems.gym import Gym
 from fastpg.problems.mdp import MDP
 from fastpg.problems.random_families import Bandit, Garnet, Tree
 from fastpg.problems.table import ObjectProblem, ProblemTable
+from fastpg.problems.user_family import UserFamily, family_class
 
 __all__ = ["KINDS", "ProblemTable", "parse_problem", "problem_class"]
 
-KINDS: dict[str, type[ProblemTable]] = {table.label: table for table in (Bandit, Garnet, Tree)}
+KINDS: dict[str, type[ProblemTable]] = {
+    table.label: table
+    for table in (Bandit, Garnet, Chain, RiverSwim, DeepSea, Gridworld, Tree, Forest, File, Gym)
+}
+
+
+def _is_function(kind: Any) -> bool:
+    return callable(kind) or (isinstance(kind, str) and (":" in kind or kind.endswith(".py")))
 
 
 def problem_class(kind: Any, folder: Path) -> type[ProblemTable]:
     """The table that parses a kind: a name, `"file.py:function"`, a function or an MDP."""
     if isinstance(kind, MDP):
         return ObjectProblem
+    if _is_function(kind):
+        return family_class(kind, folder)
     if kind is None:
         raise InputError(f"a problem needs the key 'kind'; {suggest('', KINDS)}")
     if (name := str(kind).strip().lower()) not in KINDS:
@@ -29,9 +43,8 @@ def parse_problem(keys: Mapping[str, Any], folder: Path, where: str) -> ProblemT
     """Validate and load one point of a problem table. Messages start with `where`."""
     keys = dict(keys)
     kind = keys.pop(next((key for key in keys if key.lower() == "kind"), "kind"), None)
-    if isinstance(kind, MDP):
-        keys["mdp"] = kind
-    problem = problem_class(kind, folder).read(keys, folder, where)
+    table = UserFamily if _is_function(kind) else problem_class(kind, folder)
+    problem = table.read(keys, kind, folder, where)
     try:
         problem.check()
     except InputError as error:

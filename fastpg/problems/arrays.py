@@ -84,16 +84,25 @@ def transition_rows(value: Any, layout: str | None, name: str = "P") -> Any:
     return to_csr(array, name) if is_sparse(array) else np.ascontiguousarray(array)
 
 
-def _expected(rows: Any, rewards: Any) -> np.ndarray:
-    """r(s,a) = sum_s' P r / sum_s' P over the possible s'. A row that is all -inf stays so."""
-    if is_sparse(rewards) and not is_sparse(rows):
-        rewards = rewards.toarray()
-    row, column = rows.nonzero()
-    weights, size = rows[row, column], rows.shape[0]
+def mean_rewards(row: np.ndarray, p: np.ndarray, reward: np.ndarray, size: int) -> np.ndarray:
+    """For each row s*A + a, sum p reward / sum p over its transitions; 0 if it has none."""
+    row, reward, p = row[p > 0], reward[p > 0], p[p > 0]
+    total = np.bincount(row, p, size)
+    low, high = np.where(total > 0, np.inf, 0), np.where(total > 0, -np.inf, 0)
     with np.errstate(invalid="ignore", over="ignore"):
-        total = np.bincount(row, weights, size)
-        mean = np.bincount(row, weights * rewards[row, column], size) / np.where(total, total, 1)
-    return np.where((rewards == -np.inf).sum(axis=1) == rows.shape[1], -np.inf, mean)
+        np.minimum.at(low, row, reward)
+        np.maximum.at(high, row, reward)
+        # The clip keeps a reward exact when it does not depend on the next state.
+        return np.clip(np.bincount(row, p * reward, size) / np.where(total, total, 1), low, high)
+
+
+def _expected(rows: Any, rewards: Any) -> np.ndarray:
+    """r(s,a) from rewards shaped like the rows of P. A row that is all -inf stays so."""
+    row, column = rows.nonzero()
+    p, paid = (numbers(table[row, column], "r") for table in (rows, rewards))
+    p[p == np.inf] = 0  # P is at fault, and its own check says so
+    unavailable = (rewards == -np.inf).sum(axis=1) == rows.shape[1]
+    return np.where(unavailable, -np.inf, mean_rewards(row, p, paid, rows.shape[0]))
 
 
 def reward_table(value: Any, rows: Any, layout: str | None) -> np.ndarray:

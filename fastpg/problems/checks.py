@@ -18,6 +18,10 @@ Namer = Callable[[int], str]
 """Names the row s*A + a in a message."""
 
 
+def numbered(actions: int) -> Namer:
+    return lambda row: f"state {row // actions}, action {row % actions}"
+
+
 def discount(gamma: Any) -> float:
     """gamma as a float in [0, 1)."""
     if isinstance(gamma, np.ndarray) and gamma.size == 1:

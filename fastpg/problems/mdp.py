@@ -58,10 +58,7 @@ class MDP:
         S, A = r.shape
         ends = checks.state_numbers(terminal, "terminal", S)
         r[ends] = 0
-
-        def name(row: int) -> str:
-            return f"state {row // A}, action {row % A}"
-
+        name = checks.numbered(A)
         checks.check_rewards(r, name)
         used = r > -np.inf
         used[ends] = False

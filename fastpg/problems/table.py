@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import BeforeValidator, Field, StrictBool
@@ -26,15 +26,15 @@ def _noise(value: Any) -> Noise | None:
 
 
 def as_column(value: Any) -> float | int | str:
-    """A key's value for the result file. Long vectors are cut, and a hash tells them apart."""
+    """A key's value for the result file. Long text is cut, and a hash tells them apart."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, bool):
         return str(value).lower()
-    if isinstance(value, int | float | str):
+    if isinstance(value, int | float):
         return value
     text = str(list(value) if isinstance(value, tuple) else value)
-    return text if len(text) <= 60 else f"{text[:44]}... #{digest(text) >> 32:08x}"
+    return text if len(text) <= 80 else f"{text[:64]}... #{digest(text) >> 32:08x}"
 
 
 def dotted(keys: Mapping[str, Any], prefix: str = "") -> dict[str, float | int | str]:
@@ -46,13 +46,6 @@ def dotted(keys: Mapping[str, Any], prefix: str = "") -> dict[str, float | int |
         elif value is not None:
             columns[f"{prefix}{key}"] = as_column(value)
     return columns
-
-
-def rescaled(r: np.ndarray) -> np.ndarray:
-    """Each problem's rewards (n, S, A), mapped onto [0, 1]. Equal rewards become 0."""
-    low = np.where(r > -np.inf, r, np.inf).min(axis=(1, 2), keepdims=True)
-    span = r.max(axis=(1, 2), keepdims=True) - low
-    return (r - low) / np.where(span > 0, span, 1)
 
 
 class ProblemTable(Table):
@@ -68,8 +61,8 @@ class ProblemTable(Table):
     noise: Annotated[Noise | None, BeforeValidator(_noise)] = None
 
     @classmethod
-    def read(cls, keys: Mapping[str, Any], folder: Path, where: str) -> Self:
-        """Parse the keys; paths among them are relative to `folder`."""
+    def read(cls, keys: Mapping[str, Any], kind: Any, folder: Path, where: str) -> "ProblemTable":
+        """Parse the keys beside `kind`. Paths among them are relative to `folder`."""
         return cls.parse(keys, where)
 
     @property
@@ -102,12 +95,11 @@ class ProblemTable(Table):
     def reward_bounds(self, instances: np.ndarray) -> tuple[float, float]:
         """Bounds on the rewards of available actions that hold for all these instances."""
         low, high = self._bounds(instances)
-        return (0.0, float(high > low)) if self.rescale else (low, high)
+        return (0.0, 1.0) if self.rescale else (low, high)
 
     def draw(self, instances: np.ndarray) -> Stack:
         """The problems of these instances; one at a time if the shape is sparse."""
-        stack = self._draw(np.asarray(instances, np.int64))
-        return replace(stack, r=rescaled(stack.r)) if self.rescale else stack
+        return self._rescaled(self._draw(np.asarray(instances, np.int64)))
 
     def fingerprints(self, instances: np.ndarray) -> np.ndarray:
         """A uint64 for each instance that identifies its problem, on every machine."""
@@ -125,6 +117,14 @@ class ProblemTable(Table):
     def archive(self) -> dict[str, np.ndarray] | None:
         """The problem as plain arrays, if its keys alone cannot rebuild it."""
         return None
+
+    def _rescaled(self, stack: Stack) -> Stack:
+        """If asked for, map each problem's rewards onto [0, 1]. Equal rewards become 0."""
+        if not self.rescale:
+            return stack
+        low = np.where(stack.r > -np.inf, stack.r, np.inf).min(axis=(1, 2), keepdims=True)
+        span = stack.r.max(axis=(1, 2), keepdims=True) - low
+        return replace(stack, r=(stack.r - low) / np.where(span > 0, span, 1))
 
     def _own_keys(self) -> dict[str, Any]:
         """The keys of this kind alone, with defaults filled in."""
@@ -219,6 +219,10 @@ class ObjectProblem(GivenProblem):
 
     label = "mdp"
     mdp: MDP
+
+    @classmethod
+    def read(cls, keys: Mapping[str, Any], kind: Any, folder: Path, where: str) -> ProblemTable:
+        return cls.parse({**keys, "mdp": kind}, where)
 
     def build(self) -> MDP:
         return self.mdp
