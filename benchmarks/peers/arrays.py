@@ -21,12 +21,6 @@ class Numpy:
         """Make an array that all runs share broadcast against theirs."""
         return array[..., None] if self.batched else array
 
-    def sum(self, x, axis=0):
-        return x.sum(axis)
-
-    def max(self, x, axis=0):
-        return x.max(axis)
-
     def cumsum(self, x, axis=0):
         return x.cumsum(axis)
 

@@ -79,10 +79,10 @@ class Exact:
 
     @property
     def objective(self):
-        return self.ops.sum(self.run.mu * self.values)
+        return (self.run.mu * self.values).sum(0)
 
     def mean(self, table):
-        return self.ops.sum(self.pi * table, 1)
+        return (self.pi * table).sum(1)
 
 
 class Estimate(Exact):
@@ -192,8 +192,8 @@ class Reinforce(GradientBandit):
         carry = np.int32(0), s, s, xp.zeros(s.shape)
         _, _, scored, total = self.ops.repeat_while(lambda c: c[0] <= last, walk, carry)
         scale = 1 / (shape[0] * (1 - self.run.gamma))
-        returns = self.ops.sum(self.one_hot(scored) * (scale * total)[:, None, None])
-        self.sampled = returns - self.pi * self.ops.sum(returns, 1)[:, None]
+        returns = (self.one_hot(scored) * (scale * total)[:, None, None]).sum(0)
+        self.sampled = returns - self.pi * returns.sum(1)[:, None]
 
 
 class TemporalDifference(Estimate):
@@ -213,9 +213,7 @@ class TemporalDifference(Estimate):
         critic, s, gamma = state["critic"], state["position"], self.run.gamma
         pair = self.act(self.xp.where(s < 0, self.first_state(u[0]), s), u[1])
         following = self.move(pair, u[2])
-        later = self.ops.sum(
-            self.ops.pick(self.pi, following) * self.ops.pick(critic, following), 1
-        )
+        later = (self.ops.pick(self.pi, following) * self.ops.pick(critic, following)).sum(1)
         error = self.at(self.reward, pair) + gamma * later - self.at(critic, pair)
         self.estimate = state["critic"] = critic + self.one_hot(pair)[0] * (
             self.keys["alpha"] * error
@@ -249,7 +247,7 @@ class Design(Estimate):
         pair = self.xp.broadcast_to(self.ops.shared(points), (len(points), *runs))
         carry = pair, self.at(self.reward, pair), self.run.gamma
         _, total, _ = self.ops.repeat(0, self.keys["horizon"] - 1, extend, carry)
-        weights = self.ops.sum(total.reshape(-1, rollouts, *runs), 1) / rollouts
+        weights = total.reshape(-1, rollouts, *runs).sum(1) / rollouts
         self.estimate = (features @ weights).reshape(self.pi.shape)
 
 

@@ -31,8 +31,8 @@ def scheduled(run, t, keys):
     return SCHEDULES[keys["schedule"]](run, t, **{k: v for k, v in keys.items() if k != "schedule"})
 
 
-def squared_norm(ops, x):
-    return ops.sum(ops.sum(x * x, 1))
+def squared_norm(x):
+    return (x * x).sum((0, 1))
 
 
 def project(ops, x):
@@ -41,8 +41,8 @@ def project(ops, x):
     Comparing all pairs finds those sums with no sort, which is far faster for a few actions.
     """
     above = x[:, :, None] >= x[:, None]
-    sums = ops.sum(ops.xp.where(above, x[:, :, None], 0.0), 1)
-    shift = ops.max((sums - 1) / ops.sum(above.astype(float), 1), 1)
+    sums = ops.xp.where(above, x[:, :, None], 0.0).sum(1)
+    shift = ((sums - 1) / above.astype(float).sum(1)).max(1)
     return ops.xp.maximum(x - shift[:, None], 0.0)
 
 
@@ -60,9 +60,8 @@ def npg(run, state, point, eta):
 
 
 def gnpg(run, state, point, eta):
-    ops, gradient = run.ops, point.gradient
-    gradient = gradient * (1 / ops.max(ops.max(abs(gradient), 1)))
-    state["theta"] = state["theta"] + eta / ops.xp.sqrt(squared_norm(ops, gradient)) * gradient
+    gradient = point.gradient * (1 / abs(point.gradient).max((0, 1)))
+    state["theta"] = state["theta"] + eta / run.ops.xp.sqrt(squared_norm(gradient)) * gradient
 
 
 def mirror_ascent(run, state, point, eta):
@@ -83,7 +82,7 @@ def projected_pg(run, state, point, eta):
 
 def spma(run, state, point, eta):
     weights = point.pi * (1 + eta * point.advantage)
-    state["theta"] = weights * (1 / run.ops.sum(weights, 1))[:, None]
+    state["theta"] = weights * (1 / weights.sum(1))[:, None]
 
 
 def nesterov(run, state, point, eta):
@@ -116,7 +115,7 @@ def backtrack(run, state, direction, eta, accepts):
 
 
 def armijo(run, state, point, eta):
-    gap, slope = -point.objective, squared_norm(run.ops, point.gradient) / 2
+    gap, slope = -point.objective, squared_norm(point.gradient) / 2
 
     def accepts(eta, trial):
         return (trial <= gap - eta * slope) | ~(eta * slope > EPSILON * gap)
@@ -127,7 +126,7 @@ def armijo(run, state, point, eta):
 def log_armijo(run, state, point, eta):
     gap = -point.objective
     direction = point.gradient * (1 / gap)
-    slope = squared_norm(run.ops, direction) / 2
+    slope = squared_norm(direction) / 2
 
     def accepts(eta, trial):
         return (trial <= gap * run.ops.xp.exp(-eta * slope)) | ~(eta * slope > EPSILON)

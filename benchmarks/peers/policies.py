@@ -24,9 +24,9 @@ class Softmax:
     @cached_property
     def _terms(self):
         logits = self.logits()
-        shifted = logits - self.ops.max(logits, 1)[:, None]
+        shifted = logits - logits.max(1)[:, None]
         weights = self.xp.exp(shifted)
-        return shifted, weights, self.ops.sum(weights, 1)[:, None]
+        return shifted, weights, weights.sum(1)[:, None]
 
     @cached_property
     def pi(self):
@@ -59,7 +59,7 @@ class Escort(Softmax):
     @cached_property
     def pi(self):
         weights = self.theta ** self.keys["p"]
-        return weights * (1 / self.ops.sum(weights, 1))[:, None]
+        return weights * (1 / weights.sum(1))[:, None]
 
     def pull_back(self, gradient):
         return gradient * self.keys["p"] / self.theta
@@ -88,10 +88,10 @@ class LogLinear(Softmax):
         weight = point.occupancy[:, None] * self.pi
         squares = (phi[:, :, None] * phi[:, None]).reshape(len(phi), -1).T
         second = squares @ weight.reshape(-1, *weight.shape[2:])
-        mean = ops.sum(ops.shared(phi.reshape(*weight.shape[:2], -1)) * self.pi[:, :, None], 1)
-        first = ops.sum((point.occupancy[:, None] * mean)[:, None] * mean[:, :, None])
+        mean = (ops.shared(phi.reshape(*weight.shape[:2], -1)) * self.pi[:, :, None]).sum(1)
+        first = ((point.occupancy[:, None] * mean)[:, None] * mean[:, :, None]).sum(0)
         inverse = invert(ops, second.reshape(first.shape) - first)
-        return ops.sum(inverse * point.gradient, 1)
+        return (inverse * point.gradient).sum(1)
 
 
 class Network(LogLinear):
@@ -106,7 +106,7 @@ class Network(LogLinear):
 
     def logits(self):
         hidden, output = self._layers
-        return self.ops.sum(hidden * output, 1).reshape(self.run.reward.shape)
+        return (hidden * output).sum(1).reshape(self.run.reward.shape)
 
     def pull_back(self, gradient):
         hidden, output = self._layers
@@ -114,7 +114,7 @@ class Network(LogLinear):
         gradient = gradient.reshape(-1, 1, *runs)
         inner = gradient * output * (1 - hidden * hidden)
         weights = self.xp.tensordot(self.features, inner, (0, 0)).swapaxes(0, 1)
-        parts = weights.reshape(-1, *runs), self.ops.sum(inner), self.ops.sum(gradient * hidden)
+        parts = weights.reshape(-1, *runs), inner.sum(0), (gradient * hidden).sum(0)
         return self.xp.concatenate(parts)
 
 

@@ -64,19 +64,19 @@ class GaussJordan(Dense):
     label = "unrolled Gauss-Jordan"
 
     def system(self, pi):
-        return self.ops.shared(np.eye(len(pi))) - self.ops.sum(pi[:, :, None] * self.moves, 1)
+        return self.ops.shared(np.eye(len(pi))) - (pi[:, :, None] * self.moves).sum(1)
 
     def ahead(self, v):
-        return self.ops.sum(self.moves * v, 2)
+        return (self.moves * v).sum(2)
 
     def factor(self, pi):
         return invert(self.ops, self.system(pi))
 
     def values(self, inverse, reward):
-        return self.ops.sum(inverse * reward, 1)
+        return (inverse * reward).sum(1)
 
     def visits(self, inverse, mu):
-        return self.ops.sum(inverse * mu[:, None])
+        return (inverse * mu[:, None]).sum(0)
 
 
 class UnrolledLU(GaussJordan):
@@ -98,7 +98,7 @@ class UnrolledLU(GaussJordan):
         if not rest:
             return reward * scale
         tail = self.values(rest, reward[1:] - column * reward[0])
-        return self.ops.xp.concatenate([reward[:1] * scale - self.ops.sum(row * tail), tail])
+        return self.ops.xp.concatenate([reward[:1] * scale - (row * tail).sum(0), tail])
 
     def visits(self, factors, mu):
         return self.values([(scale, row, column) for scale, column, row in factors], mu)
