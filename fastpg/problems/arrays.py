@@ -49,10 +49,20 @@ def _axes(shape: tuple[int, ...], layout: str | None, name: str) -> tuple[int, i
     return LAYOUTS[layout or fitting[0]]
 
 
-def _is_per_action(value: Any) -> bool:
+def is_per_action(value: Any) -> bool:
     """Whether this is a sequence of sparse (S, S) matrices, as pymdptoolbox and MATLAB keep."""
     boxed = isinstance(value, np.ndarray) and value.dtype == object and value.ndim == 1
     return (boxed or isinstance(value, list | tuple)) and any(map(is_sparse, value))
+
+
+def require_layout(value: Any, layout: str | None, name: str) -> None:
+    """Refuse an array with as many actions as states, unless `layout` orders its axes."""
+    shape = getattr(value, "shape", ())
+    if layout is None and len(shape) == 3 and min(shape) == max(shape) > 1:
+        raise InputError(
+            f"the shape {shape} of {name} does not tell states from actions; set layout to "
+            "'SAS' (state, action, next state), 'ASS' (pymdptoolbox) or 'SSA' (MATLAB)"
+        )
 
 
 def _interleave(matrices: Any, name: str) -> Any:
@@ -70,7 +80,7 @@ def transition_rows(value: Any, layout: str | None, name: str = "P") -> Any:
     """A new (S*A, S) matrix with the row s*A + a, sparse if `value` is."""
     if layout is not None and layout not in LAYOUTS:
         raise InputError(f"unknown layout {layout!r}; {suggest('', LAYOUTS)}")
-    if _is_per_action(value):
+    if is_per_action(value):
         return _interleave(value, name)
     array = value if is_sparse(value) else numbers(value, name)
     shape = array.shape
@@ -109,7 +119,7 @@ def reward_table(value: Any, rows: Any, layout: str | None) -> np.ndarray:
     """A new (S, A) table from rewards per state, per state and action, or per transition."""
     S = rows.shape[1]
     A = rows.shape[0] // S
-    if not _is_per_action(value):
+    if not is_per_action(value):
         value = value if is_sparse(value) else numbers(value, "r")
         if value.shape in ((S, A), (S * A,)):
             return numbers(value, "r").reshape(S, A)

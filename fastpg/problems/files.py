@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import BeforeValidator
 
 from fastpg.errors import InputError
-from fastpg.problems.arrays import is_sparse, numbers, to_csr
+from fastpg.problems.arrays import is_sparse, numbers, require_layout, to_csr
 from fastpg.problems.csv_table import read_csv
 from fastpg.problems.limits import require_memory
 from fastpg.problems.mdp import MDP
@@ -89,24 +89,15 @@ def _from_matlab(value: Any, name: str) -> Any:
     return value
 
 
-def _from_arrays(arrays: dict[str, Any], layout: str | None, replaced: frozenset[str]) -> MDP:
-    for name in ("P", "r"):
-        shape = getattr(arrays[name], "shape", ())
-        if layout is None and len(shape) == 3 and min(shape) == max(shape) > 1:
-            raise InputError(
-                f"the shape {shape} of {name} does not tell states from actions; "
-                "set layout to 'SAS' (state, action, next state), 'ASS' (pymdptoolbox) "
-                "or 'SSA' (MATLAB)"
-            )
-    return MDP(**{k: v for k, v in arrays.items() if k not in replaced}, layout=layout)
-
-
 _ARRAY_READERS: dict[str, Callable[[Path], dict[str, Any]]] = {".npz": _read_npz, ".mat": _read_mat}
 
 
 @lru_cache(maxsize=4)
 def _load(path: Path, content: bytes, layout: str | None, replaced: frozenset[str]) -> MDP:
-    """`content` is a hash of the file, so that an edited file is never taken from the cache."""
+    """The file's MDP, without the keys that the spec has `replaced`.
+
+    `content` is a hash of the file, so that an edited file is never taken from the cache.
+    """
     suffix = path.suffix.lower()
     if suffix in (".csv", ".tsv"):
         if layout is not None:
@@ -120,7 +111,9 @@ def _load(path: Path, content: bytes, layout: str | None, replaced: frozenset[st
         raise
     except Exception as error:  # each library has its own errors for a damaged file
         raise InputError(f"it is not a readable {suffix} file ({error})") from None
-    return _from_arrays(arrays, layout, replaced)
+    for name in ("P", "r"):
+        require_layout(arrays[name], layout, name)
+    return MDP(**{k: v for k, v in arrays.items() if k not in replaced}, layout=layout)
 
 
 def _capitals(value: Any) -> Any:

@@ -100,7 +100,7 @@ def _solve_sparse(flow: Any, b: np.ndarray, transpose: bool) -> np.ndarray:
     Each pass attacks only the residuals that are above their own state's rounding, so the noise
     of large entries does not hide the error of small ones.
     """
-    from scipy.sparse.linalg import LinearOperator, gcrotmk
+    from scipy.sparse.linalg import LinearOperator, lgmres
 
     side = "T" if transpose else "N"
     if _fills_little(flow):
@@ -118,5 +118,5 @@ def _solve_sparse(flow: Any, b: np.ndarray, transpose: bool) -> np.ndarray:
             return x
         residual[abs(residual) <= noise / 4] = 0
         size = abs(residual).max()
-        x += size * gcrotmk(matrix, residual / size, rtol=1e-8, M=guess, m=15, k=10, maxiter=200)[0]
+        x += size * lgmres(matrix, residual / size, rtol=1e-7, M=guess, inner_m=20, maxiter=20)[0]
     raise ArithmeticError("the evaluation of a policy did not converge")

@@ -6,7 +6,14 @@ from typing import Any, Self
 import numpy as np
 
 from fastpg.problems import checks
-from fastpg.problems.arrays import is_sparse, reward_table, to_csr, transition_rows
+from fastpg.problems.arrays import (
+    is_per_action,
+    is_sparse,
+    require_layout,
+    reward_table,
+    to_csr,
+    transition_rows,
+)
 
 
 class MDP:
@@ -53,6 +60,8 @@ class MDP:
         added: int = 0,
     ) -> None:
         layout = None if layout is None else str(layout).strip().upper()
+        if is_per_action(P):
+            require_layout(r, layout, "r")
         rows = transition_rows(P, layout)
         r = reward_table(r, rows, layout) + 0.0
         S, A = r.shape

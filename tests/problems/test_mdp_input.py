@@ -84,6 +84,7 @@ def test_wrong_arrays(form, P, r, message):
         ({"P": np.ones(4)}, "P has the shape"),
         ({"P": [sparse.eye(4), sparse.eye(3)]}, "one .* matrix per action"),
         ({"layout": "ASS"}, "layout 'SAS', not 'ASS'"),
+        ({"P": [sparse.eye(2), sparse.eye(2)], "r": SMALL_P}, "of r .* set layout"),
         ({"layout": "XYZ"}, "unknown layout"),
         ({"mu": [1, 1, 1, 1]}, "mu sums to 4"),
         ({"rho": [0.5, 0.5]}, "each of the 4 states"),

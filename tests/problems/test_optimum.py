@@ -134,6 +134,15 @@ def test_krylov_agrees_with_factoring(monkeypatch, branching, gamma):
         assert_allclose(iterated, factored, rtol=1e-9)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_krylov_copes_with_several_closed_classes_and_gamma_near_one(monkeypatch, seed):
+    P = np.random.default_rng(seed).multinomial(1 + seed % 2, np.full(60, 1 / 60), 120)
+    P = P * np.random.default_rng(seed).random(P.shape) ** 20
+    mdp = MDP(P / P.sum(axis=1, keepdims=True), np.eye(1, 120, 5)[0] + 1, 1 - 1e-6)
+    monkeypatch.setattr(linear, "_fills_little", lambda flow: False)
+    assert_allclose(solve(Stack.of(mdp)).value, solve(Stack.of(mdp, False)).value, rtol=1e-12)
+
+
 def test_only_random_graphs_avoid_factoring():
     def factored(kind, **keys):
         stack = table(kind, gamma=0.9, **keys).draw(np.array([0]))
