@@ -61,7 +61,7 @@ def _factor(flow: Any) -> Any:
     return splu(matrix, diag_pivot_thresh=0, options={"SymmetricMode": True})
 
 
-def _fills_little(flow: Any) -> bool:
+def fills_little(flow: Any) -> bool:
     """Whether the graph is like a chain or a plane grid: its envelope is of the order S^1.5.
 
     A random graph's is of the order S^2. Hubs, such as a state that all others reset to, are left
@@ -103,7 +103,7 @@ def _solve_sparse(flow: Any, b: np.ndarray, transpose: bool) -> np.ndarray:
     from scipy.sparse.linalg import LinearOperator, lgmres
 
     side = "T" if transpose else "N"
-    if _fills_little(flow):
+    if fills_little(flow):
         return _factor(flow).solve(b, side)
     factors = _factor(_backbone(flow))
     flow = flow.T.tocsr() if transpose else flow

@@ -126,7 +126,7 @@ def test_krylov_agrees_with_factoring(monkeypatch, branching, gamma):
     stack, start = Stack.of(MDP(mdp.P, np.eye(1, 400, 5)[0], gamma)), np.eye(1, 200)
     results = []
     for direct in (True, False):
-        monkeypatch.setattr(linear, "_fills_little", lambda flow, direct=direct: direct)
+        monkeypatch.setattr(linear, "fills_little", lambda flow, direct=direct: direct)
         plain, soft = solve(stack), solve(stack, np.array([0.01]))
         d = [occupancy(stack, found.policy, start) for found in (plain, soft)]
         results.append([plain.value, plain.advantage, soft.advantage, *d])
@@ -139,14 +139,14 @@ def test_krylov_copes_with_several_closed_classes_and_gamma_near_one(monkeypatch
     P = np.random.default_rng(seed).multinomial(1 + seed % 2, np.full(60, 1 / 60), 120)
     P = P * np.random.default_rng(seed).random(P.shape) ** 20
     mdp = MDP(P / P.sum(axis=1, keepdims=True), np.eye(1, 120, 5)[0] + 1, 1 - 1e-6)
-    monkeypatch.setattr(linear, "_fills_little", lambda flow: False)
+    monkeypatch.setattr(linear, "fills_little", lambda flow: False)
     assert_allclose(solve(Stack.of(mdp)).value, solve(Stack.of(mdp, False)).value, rtol=1e-12)
 
 
 def test_only_random_graphs_avoid_factoring():
     def factored(kind, **keys):
         stack = table(kind, gamma=0.9, **keys).draw(np.array([0]))
-        return linear._fills_little(linear._sparse_flow(stack, np.ones(stack.r.shape[1:])))
+        return linear.fills_little(linear._sparse_flow(stack, np.ones(stack.r.shape[1:])))
 
     assert factored("gridworld", map=["." * 60] * 60) and factored("forest", states=3000)
     assert not factored("garnet", states=3000, actions=3, branching=1)

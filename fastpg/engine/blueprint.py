@@ -1,0 +1,221 @@
+"""Everything that a batch of runs has in common, and the program that follows from it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+from math import prod
+from typing import Any
+
+from fastpg.engine import cache
+from fastpg.engine.loop import Loop, NoEta, policy_recorder, recorder, watcher
+from fastpg.engine.machine import Kernel
+from fastpg.engine.program import Program
+from fastpg.engine.strategy import LARGEST_UNSHARED, Strategy
+from fastpg.kernels import evaluation, factors, krylov, softmax, transitions
+from fastpg.kernels.iterative import Iterative
+from fastpg.kernels.parts import compose, part, scratch
+from fastpg.methods import metrics, sampling
+from fastpg.methods.method import Method
+from fastpg.methods.metrics import METRICS, Metric
+from fastpg.methods.objective import Barrier, Objective
+from fastpg.methods.policies import LeastSquares, LogLinear
+from fastpg.methods.rule import TRIALS
+from fastpg.methods.schedules import Decay
+from fastpg.problems.stack import Shape
+
+LARGEST_CONSTANT = 32
+"""Short loops gain from being unrolled. Longer ones share one compilation among all sizes."""
+RUNTIME_SIZES = ("one", "tries", "fill", "N", "longest_row", "targets", "rollouts", "rollout_steps")
+
+
+@dataclass(frozen=True, eq=False)
+class Blueprint:
+    method: Method
+    """Any one of the batch's methods: they differ only in their numbers."""
+    shape: Shape
+    noise: str | None
+    strategy: Strategy
+    metrics: tuple[str, ...]
+    targets: tuple[tuple[str, float], ...]
+    any_size: bool = False
+    """Whether one compilation should serve every number of states and actions."""
+
+    @property
+    def bandit(self) -> bool:
+        return self.strategy.factors == "none"
+
+    @cached_property
+    def sizes(self) -> dict[str, int]:
+        """The sizes that the spec decides. The others come with each problem."""
+        S, A = self.shape.states, self.shape.actions
+        sizes = {"S": S, "A": A, "SA": S * A, "S4": -(-S // 4) * 4, "S1": S + 1, "SA1": S * A + 1}
+        sizes["columns"] = len(self.metrics) + ("pi" in self.metrics) * (S * A - 1)
+        sizes |= self.method.form.sizes(self.shape) | self.method.estimator.sizes(self.shape)
+        return dict.fromkeys(RUNTIME_SIZES, 1) | {"targets": len(self.targets)} | sizes
+
+    def _constant_sizes(self) -> dict[str, int | None]:
+        def fixed(name: str) -> bool:
+            size = self.sizes[name]
+            if name in ("batch", "S") and size == 1:
+                return True
+            if name in (*RUNTIME_SIZES, "batch") or (self.any_size and name in ("S", "A")):
+                return False
+            factors = {"SA": "SA", "SA1": "SA", "S4": "S", "S1": "S"}.get(name)
+            if name == "columns":
+                return "pi" not in self.metrics
+            return all(map(fixed, factors)) if factors else size <= LARGEST_CONSTANT
+
+        return {name: size if fixed(name) else None for name, size in self.sizes.items()}
+
+    @cached_property
+    def _tracked(self) -> list[Metric]:
+        watched = [METRICS[name] for name, _ in self.targets]
+        return watched + [METRICS[name] for name in self.metrics if METRICS[name].tracks]
+
+    @cached_property
+    def flags(self) -> dict[str, bool]:
+        method, rule = self.method, self.method.rule
+        tracked = {need for metric in self._tracked for need in metric.needs}
+        measured = tracked.union(*(METRICS[name].needs for name in self.metrics))
+        fits = rule.reads("natural_grad") and isinstance(method.form, LogLinear)
+        weighs = rule.reads("grad", "grad_at", "occupancy") or fits
+        always = bool(tracked) or method.estimator.needs_evaluation(weighs)
+        exact_occupancy = weighs and method.estimator.label != "reinforce"
+        return {
+            "bandit": self.bandit,
+            "masked": self.shape.masked,
+            "few_actions": self.shape.actions <= 12,
+            "entropic": method.entropic,
+            "soft": method.soft,
+            "has_barrier": method.barrier > 0,
+            "clips": rule.clips,
+            "on_simplex": rule.on_simplex,
+            "fits_natural_grad": fits,
+            "needs_grad": rule.reads("grad"),
+            "needs_lead": not self.bandit
+            or fits
+            or method.estimator.label not in ("exact", "reinforce"),
+            "needs_occupancy": exact_occupancy or "occupancy" in measured,
+            "always_evaluates": always,
+            "iterates": self.strategy.iterates and always,
+            "tracks_gaps": "gaps" in tracked or ("soft_gaps" in tracked and not method.soft),
+            "tracks_soft_gaps": "soft_gaps" in tracked,
+        }
+
+    @property
+    def has_trial(self) -> bool:
+        """Whether it needs memory for a second policy."""
+        searches = self.method.rule.reads(*TRIALS) or "line search" in self.method.features
+        return searches or (self.flags["iterates"] and self.method.entropic)
+
+    def _softmax(self) -> type:
+        method, rule = self.method, self.method.rule
+        if rule.on_simplex:
+            form: Any = softmax.Probabilities
+        elif rule.reads("grad") and not (
+            rule.leaps or method.features & {"reinforce", "line search", "escort"}
+        ):
+            return softmax.AnchoredSoftmax
+        else:
+            form = softmax.Softmax
+        return type("Unanchored", (form,), {"weigh_afresh": form.weigh})
+
+    def _evaluation(self) -> list[type]:
+        if self.bandit:
+            return [evaluation.Bandit]
+        kind, iterates = self.strategy.factors, self.flags["iterates"]
+        large = self.strategy.width == 1 and self.shape.states > LARGEST_UNSHARED
+        dense = transitions.SharedDense if self.strategy.shares else transitions.Dense
+        solver = {
+            "dense": factors.LapackFactors if large else factors.DenseFactors,
+            "sparse": factors.SparseFactors,
+            "krylov": krylov.Krylov,
+        }[kind]
+        parts = [transitions.Sparse if self.shape.sparse else dense, solver]
+        parts.append(Iterative if iterates else evaluation.Direct)
+        return [*parts, krylov.Deflated] if iterates and kind == "krylov" else parts
+
+    def _sampling(self) -> list[type]:
+        if not self.method.estimator.samples:
+            return []
+        dense = sampling.SharedDenseSampler if self.strategy.shares else sampling.DenseSampler
+        chain = sampling.SparseSampler if self.shape.sparse else dense
+        noise = [sampling.NOISES[self.noise]] if self.noise else []
+        return [sampling.BanditSampler if self.bandit else chain, *noise]
+
+    def _recording(self) -> list[type]:
+        method = self.method
+        gaps = metrics.EntropicGaps if method.entropic else metrics.PlainGaps
+        parts = [metrics.SoftGaps if method.soft else gaps]
+        used = [METRICS[name] for name in self.metrics] + self._tracked
+        parts += [metric.part for metric in used if metric.part]
+        first = 0
+        for name, targets in groupby(name for name, _ in self.targets):
+            end = first + len(list(targets))
+            parts.append(watcher(METRICS[name].measure, first, end, METRICS[name].rises))
+            first = end
+        for column, name in enumerate(self.columns):
+            record = policy_recorder if name == "pi" else recorder
+            parts.append(record(METRICS[name].measure, column))
+        return parts
+
+    @property
+    def columns(self) -> list[str]:
+        """The metrics in the order of the kernel's traces; the policy, which is wide, is last."""
+        return sorted(self.metrics, key="pi".__eq__)
+
+    @cached_property
+    def program(self) -> Program:
+        method, shape, theta = self.method, self.shape, self.method.form.theta_shape
+        has_eta = method.rule.reads("eta") and not isinstance(method.tau, Decay)
+        members = compose(
+            Loop,
+            part(probe=scratch(*theta), last_theta=scratch(*theta), **self.flags),
+            *method.form.parts(shape),
+            *[LeastSquares] * self.flags["fits_natural_grad"],
+            self._softmax(),
+            *self._evaluation(),
+            Objective,
+            *[Barrier] * self.flags["has_barrier"],
+            *self._sampling(),
+            *method.estimator.parts(shape),
+            *(method.eta.parts(shape) if has_eta else [NoEta]),
+            *method.tau.parts(shape),
+            method.rule.part(theta),
+            *self._recording(),
+        )
+        return Program(members, self._constant_sizes(), self.strategy.width)
+
+    @cached_property
+    def kernel(self) -> Kernel:
+        return cache.kernel(self.program)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {k: v for k, v in vars(self).items() if k in self.__dataclass_fields__}
+
+    @cached_property
+    def footprint(self) -> tuple[int, int]:
+        """About how many bytes a run needs in memory, and for its saved state."""
+        sizes = self.sizes | {"N": self.shape.nonzeros, "fill": 10 * self.shape.nonzeros}
+        total = {"given": 0, "state": 0, "scratch": 0, "shared": 0}
+        for field in self.program.fields.values():
+            total[field.role] += 8 * prod(sizes.get(size, size) for size in field.shape)  # type: ignore[arg-type,misc]
+        own = (total["state"] + total["scratch"]) * (1 + self.has_trial)
+        return own + total["given"], total["state"]
+
+
+def step_cost(method: Method, shape: Shape, gamma: float) -> float:
+    """Rough nanoseconds per step of one run, from the spec alone: shards must agree on it."""
+    pairs = shape.states * shape.actions
+    transitions = 3 * shape.nonzeros if shape.sparse else pairs * shape.states / 4
+    cost = 3 + pairs * (0.5 if shape.states == 1 else 2) + transitions
+    cost *= (
+        1
+        + method.entropic / 2
+        + 3 * (method.rule.reads(*TRIALS) or "line search" in method.features)
+    )
+    cost += pairs * method.form.sizes(shape).get("D", 0) / 3
+    sizes = method.estimator.sizes(shape)
+    draws = sizes.get("points", 0) * sizes.get("rollouts", 0) * sizes.get("rollout_steps", 0)
+    walk = 2 / (1 - gamma) if method.estimator.label == "reinforce" else 1
+    return cost + 15 * (draws + sizes.get("batch", 0) * walk)

@@ -1,0 +1,103 @@
+"""Compile a program once.
+
+A file's name hashes everything that decides its contents: the code of every function that the
+program reaches, the constants they read, the compiler's own source, its versions and the processor.
+So the cache cannot be stale. A file is published by a rename and checked against its own hash, so a
+shared, damaged or unwritable cache costs time and nothing else.
+"""
+
+import hashlib
+import os
+import sys
+import threading
+import uuid
+from contextlib import suppress
+from dataclasses import fields, is_dataclass
+from functools import cache
+from importlib.metadata import version
+from inspect import isfunction
+from pathlib import Path
+from typing import Any
+
+from platformdirs import user_cache_path
+
+from fastpg.engine import machine
+from fastpg.engine.program import Program
+from fastpg.methods.source import compiled_form
+
+_HERE = Path(__file__).parent
+_COMPILER = hashlib.sha256(
+    b"".join(
+        path.read_bytes()
+        for path in [_HERE / "program.py", _HERE / "machine.py", *sorted(_HERE.glob("jit/*.py"))]
+    )
+).hexdigest()
+_loaded: dict[str, machine.Kernel] = {}
+_lock = threading.Lock()
+
+
+def folder() -> Path:
+    return Path(os.environ.get("FASTPG_CACHE") or user_cache_path("fastpg"))
+
+
+@cache
+def _toolchain() -> str:
+    versions = [version("numba"), version("llvmlite"), sys.implementation.cache_tag, sys.platform]
+    return repr([_COMPILER, versions, machine.processor()])
+
+
+def _describe(member: Any, seen: dict[Any, int]) -> Any:
+    if isfunction(member):
+        return compiled_form(member, seen)
+    if is_dataclass(member):
+        return [
+            type(member).__name__,
+            *(_describe(getattr(member, f.name), seen) for f in fields(member)),
+        ]
+    if isinstance(member, tuple):
+        return [_describe(each, seen) for each in member]
+    return member
+
+
+def key(program: Program) -> str:
+    seen: dict[Any, int] = {}
+    members = {name: _describe(member, seen) for name, member in sorted(program.members.items())}
+    text = repr([_toolchain(), members, sorted(program.sizes.items()), program.width])
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def kernel(program: Program) -> machine.Kernel:
+    """The program's machine code: from memory, from disk, or compiled now."""
+    name = key(program)
+    with _lock:
+        if name not in _loaded:
+            path = folder() / f"{name}.bin"
+            _loaded[name] = machine.load(_read(path) or _compile(program, path))
+        return _loaded[name]
+
+
+def _read(path: Path) -> bytes | None:
+    with suppress(OSError):
+        content = path.read_bytes()
+        if content[:32] == _checksum(path, content[32:]):
+            return content[32:]
+    return None
+
+
+def _checksum(path: Path, code: bytes) -> bytes:
+    return hashlib.sha256(path.name.encode() + code).digest()
+
+
+def _compile(program: Program, path: Path) -> bytes:
+    from fastpg.engine.jit.emit import object_code
+
+    code = object_code(program)
+    temporary = path.with_suffix(f".{uuid.uuid4().hex}.tmp")
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            temporary.write_bytes(_checksum(path, code) + code)
+            temporary.replace(path)
+        finally:
+            temporary.unlink(missing_ok=True)
+    return code

@@ -1,0 +1,210 @@
+"""A run and its arrays as Numba types. Both are the address of the run's header.
+
+Every access names its field in LLVM's alias metadata. LLVM then knows that two fields never overlap,
+keeps scalars in registers across loops, and vectorises without checks.
+"""
+
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import lower_builtin, models, register_model
+
+from fastpg.engine.jit.numbers import INT32, INT64, Bits, Lanes, typed
+from fastpg.engine.program import GIVEN, Program
+from fastpg.kernels.parts import Field, Formula, Size
+
+BYTES = ir.IntType(8).as_pointer()
+DOUBLE = ir.DoubleType()
+
+
+class RunType(types.Type):
+    def __init__(self, unit: Any) -> None:
+        self.unit = unit
+        self.program: Program = unit.program
+        super().__init__(f"run{unit.serial}")
+
+    def word(self, builder: Any, run: Any, name: str) -> Any:
+        """A word of the header."""
+        words = builder.bitcast(run, INT64.as_pointer())
+        word = builder.load(builder.gep(words, [INT64(self.program.header[name])], inbounds=True))
+        word.set_metadata("invariant.load", builder.module.add_metadata([]))
+        return word
+
+    def size(self, builder: Any, run: Any, size: Size) -> Any:
+        constant = self.program.constant(size)
+        return self.word(builder, run, f"#{size}") if constant is None else INT64(constant)
+
+
+class ArrayType(types.Type):
+    def __init__(self, run: RunType, name: str) -> None:
+        self.run, self.field = run, name
+        self.member: Field | Formula = run.program.members[name]
+        self.lanes = Lanes(run.program.width)
+        super().__init__(f"array({run}.{name})")
+
+    @property
+    def item(self) -> Any:
+        """The type of an entry. A float64 that all runs share is repeated across the lanes."""
+        kind = getattr(self.member, "kind", "lanes")
+        return {"bits": Bits(self.lanes.width), "int64": types.intp, "int32": types.intp}.get(
+            kind, self.lanes
+        )
+
+    @property
+    def per_lane(self) -> bool:
+        return getattr(self.member, "kind", "lanes") in ("lanes", "bits")
+
+    def sizes(self, builder: Any, run: Any) -> list[Any]:
+        return [self.run.size(builder, run, size) for size in self.member.shape]
+
+    def address(self, builder: Any, run: Any) -> Any:
+        """A pointer to the first scalar."""
+        assert isinstance(self.member, Field)
+        program = self.run.program
+        scalar = {"bits": INT64, "int64": INT64, "int32": INT32}.get(self.member.kind, DOUBLE)
+        if self.field in program.header:
+            return builder.inttoptr(self.run.word(builder, run, self.field), scalar.as_pointer())
+        if self.member.role == "given":
+            run = builder.inttoptr(self.run.word(builder, run, GIVEN), BYTES)
+        start = builder.gep(run, [INT64(8 * program.offsets[self.field])], inbounds=True)
+        return builder.bitcast(start, scalar.as_pointer())
+
+    def _tagged(self, builder: Any, access: Any) -> Any:
+        add = builder.module.add_metadata
+        kind = add([self.field, add(["fastpg"]), INT64(0)])
+        access.set_metadata("tbaa", add([kind, kind, INT64(0)]))
+        return access
+
+    def _entry(self, builder: Any, run: Any, flat: Any) -> Any:
+        start = self.address(builder, run)
+        if self.per_lane:
+            start = builder.bitcast(start, self.lanes.of(start.type.pointee).as_pointer())
+        return builder.gep(start, [flat], inbounds=True)
+
+    def _flat(self, builder: Any, run: Any, index: list[Any]) -> Any:
+        if len(index) < 2:
+            return index[0] if index else INT64(0)
+        rows = builder.mul(index[0], self.sizes(builder, run)[1], flags=["nsw"])
+        return builder.add(rows, index[1], flags=["nsw"])
+
+    def load(self, context: Any, builder: Any, run: Any, index: list[Any]) -> Any:
+        if isinstance(self.member, Formula):
+            return self._compute(context, builder, run, index)
+        entry = self._entry(builder, run, self._flat(builder, run, index))
+        value = self._tagged(builder, builder.load(entry, align=self._alignment(entry)))
+        if self.per_lane:
+            return value
+        if value.type == DOUBLE:
+            return self.lanes.splat(builder, value)
+        return builder.zext(value, INT64)
+
+    def store(self, builder: Any, run: Any, index: list[Any], value: Any) -> None:
+        entry = self._entry(builder, run, self._flat(builder, run, index))
+        self._tagged(builder, builder.store(value, entry, align=self._alignment(entry)))
+
+    def _alignment(self, entry: Any) -> int:
+        return 4 if entry.type.pointee == INT32 else 8
+
+    def compiled(self) -> Any:
+        assert isinstance(self.member, Formula)
+        arguments = (self.run, *[types.intp] * len(self.member.shape))
+        return self.run.unit.compile(self.member.function, arguments, self.lanes)
+
+    def _compute(self, context: Any, builder: Any, run: Any, index: list[Any]) -> Any:
+        if len(index) < len(self.member.shape):
+            columns = self.sizes(builder, run)[1]
+            one_row = self.run.program.constant(self.member.shape[0]) == 1
+            row = INT64(0) if one_row else builder.udiv(index[0], columns)
+            index = [row, builder.sub(index[0], builder.mul(row, columns))]
+        result = self.compiled()
+        return context.call_internal(builder, result.fndesc, result.signature, [run, *index])
+
+    def _each_lane(self, builder: Any, run: Any, index: Any) -> list[Any]:
+        """Each run's own entry, where `index` holds whole numbers."""
+        width, start = self.lanes.width, self.address(builder, run)
+        whole = builder.fptosi(index, self.lanes.of(INT32))
+        entries = []
+        for lane in range(width):
+            flat = builder.zext(self._lane(builder, whole, lane), INT64)
+            if self.per_lane:
+                flat = builder.add(builder.mul(flat, INT64(width)), INT64(lane))
+            entries.append(builder.gep(start, [flat], inbounds=True))
+        return entries
+
+    def _lane(self, builder: Any, vector: Any, lane: int) -> Any:
+        return vector if self.lanes.width == 1 else builder.extract_element(vector, INT32(lane))
+
+    def gather(self, builder: Any, run: Any, index: Any) -> Any:
+        values = [
+            self._tagged(builder, builder.load(e)) for e in self._each_lane(builder, run, index)
+        ]
+        result = values[0]
+        if len(values) > 1:
+            result = self.lanes.of(result.type)(ir.Undefined)
+            for lane, value in enumerate(values):
+                result = builder.insert_element(result, value, INT32(lane))
+        return result if values[0].type == DOUBLE else builder.sitofp(result, self.lanes.of(DOUBLE))
+
+    def scatter(self, builder: Any, run: Any, index: Any, value: Any) -> None:
+        for lane, entry in enumerate(self._each_lane(builder, run, index)):
+            self._tagged(builder, builder.store(self._lane(builder, value, lane), entry))
+
+
+register_model(RunType)(models.OpaqueModel)
+register_model(ArrayType)(models.OpaqueModel)
+
+
+def _index_type(array: Any, index: Any) -> Any:
+    if not isinstance(array, ArrayType):
+        return None
+    if isinstance(index, types.Integer):
+        return types.intp
+    if isinstance(index, Lanes | types.Float):
+        return array.lanes if isinstance(array.member, Field) else None
+    is_pair = isinstance(index, types.BaseTuple) and len(index) == len(array.member.shape) == 2
+    if is_pair and all(isinstance(each, types.Integer) for each in index):
+        return types.UniTuple(types.intp, 2)
+    return None
+
+
+def _type_get(array: Any, index: Any) -> Any:
+    if (index := _index_type(array, index)) is None:
+        return None
+    if isinstance(array.member, Formula):
+        array.compiled()
+    return (index if isinstance(index, Lanes) else array.item)(array, index)
+
+
+def _type_set(array: Any, index: Any, value: Any) -> Any:
+    index = _index_type(array, index)
+    if index is None or isinstance(array.member, Formula):
+        return None
+    return types.none(array, index, array.item)
+
+
+def _indices(builder: Any, kind: Any, index: Any) -> list[Any]:
+    return [index] if kind == types.intp else [builder.extract_value(index, k) for k in (0, 1)]
+
+
+@lower_builtin(operator.getitem, ArrayType, types.Any)
+def _get(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    (array, kind), (run, index) = signature.args, args
+    if isinstance(kind, Lanes):
+        return array.gather(builder, run, index)
+    return array.load(context, builder, run, _indices(builder, kind, index))
+
+
+@lower_builtin(operator.setitem, ArrayType, types.Any, types.Any)
+def _set(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    (array, kind, _), (run, index, value) = signature.args, args
+    if isinstance(kind, Lanes):
+        array.scatter(builder, run, index, value)
+    else:
+        array.store(builder, run, _indices(builder, kind, index), value)
+    return context.get_dummy_value()
+
+
+typed(operator.getitem, _type_get)
+typed(operator.setitem, _type_set)

@@ -1,0 +1,192 @@
+"""Compile a program's functions with Numba into one LLVM module.
+
+Kernels are plain Python functions. Each is compiled when a call of it is typed, and nothing is
+optimised or turned into machine code until all of them are linked: that is done once, in `emit`.
+"""
+
+import math
+import operator
+from functools import partial
+from inspect import isfunction, ismodule
+from itertools import count
+from typing import Any
+
+import numpy as np
+from llvmlite import ir as llvm_ir
+from numba import types
+from numba.core import cgutils, compiler, errors, ir
+from numba.core.codegen import JITCodeLibrary
+from numba.core.ir_utils import build_definitions
+from numba.core.registry import cpu_target
+from numba.extending import lower_builtin
+
+from fastpg.engine.jit import members
+from fastpg.engine.jit.memory import BYTES, RunType
+from fastpg.engine.jit.numbers import INT32, Lanes, common, primitive, typed
+from fastpg.engine.program import Program
+from fastpg.kernels import elementary, lanes
+from fastpg.kernels.factors import lapack_lu
+from fastpg.kernels.parts import Applied, Function, Hook
+
+LANE_FORMS: dict[Any, Function] = {
+    **dict.fromkeys([math.exp, np.exp], elementary.exp),
+    **dict.fromkeys([math.log, np.log], elementary.log),
+    **dict.fromkeys([math.sqrt, np.sqrt], lanes.sqrt),
+    **dict.fromkeys([math.tanh, np.tanh], elementary.tanh),
+    **dict.fromkeys([math.fabs, np.abs], abs),
+    np.maximum: lanes.maximum,
+    np.minimum: lanes.minimum,
+    np.where: lanes.where,
+}
+
+
+class KernelError(Exception):
+    """A function could not be compiled. `cause` is Numba's error."""
+
+    def __init__(self, function: Function, cause: Exception) -> None:
+        super().__init__(f"{function.__qualname__}: {cause}")
+        self.function, self.cause = function, cause
+
+
+class Collector(JITCodeLibrary):
+    """A library that only gathers code."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def linked(self) -> Any:
+        for library in dict.fromkeys(self._linking_libraries):
+            self._final_module.link_in(library._get_module_for_linking(), preserve=True)
+        return self._final_module
+
+
+class Unit:
+    """One compilation. Use it under Numba's compiler lock."""
+
+    serials = count()
+    active: "Unit"
+
+    def __init__(self, program: Program) -> None:
+        self.program, self.serial = program, next(self.serials)
+        self.typing, self.target = cpu_target.typing_context, cpu_target.target_context
+        self.library = Collector(self.target.codegen(), "fastpg")
+        self.run, self.lanes = RunType(self), Lanes(program.width)
+        self.results: dict[Any, Any] = {}
+        self.routines: dict[Any, members.Routine] = {}
+        self.failure: KernelError | None = None
+        Unit.active = self
+
+    def routine(self, member: Any, bound: bool = False) -> members.Routine:
+        if (member, bound) not in self.routines:
+            resolve = partial(self._resolve, member)
+            label = getattr(member, "__name__", "hook")
+            self.routines[member, bound] = members.Routine(
+                self, label, resolve, self.run if bound else None
+            )
+        return self.routines[member, bound]
+
+    def _resolve(self, member: Any, *args: Any) -> members.Resolved:
+        if isinstance(member, Hook):
+            return members.resolve_hook(self, member, args)
+        if isinstance(member, Applied):
+            return members.resolve_applied(self, member, args)
+        if member is lapack_lu:
+            return types.none(*args), _call_lapack
+        if found := primitive(member, self.program.width, args):
+            signature, emit = found
+            return signature, lambda context, builder, _, values: emit(builder, *values)
+        if member in (elementary.exp, elementary.log, elementary.tanh):
+            args = (self.lanes,)
+        # Inference sees `total = 0.0` as a float before it learns better: compile only for lanes.
+        result = self.compile(member, tuple(self.lanes if a == types.float64 else a for a in args))
+        return result.signature, lambda context, builder, signature, values: context.call_internal(
+            builder, result.fndesc, signature, values
+        )
+
+    def compile(self, function: Function, args: tuple[Any, ...], returns: Any = None) -> Any:
+        if self.failure:
+            raise self.failure
+        if (function, args) not in self.results:
+            flags = compiler.Flags()
+            flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+            flags.nrt, flags.error_model = False, "numpy"
+            try:
+                code = compiler.run_frontend(function)
+                self._specialise(code, args)
+                flags.forceinline = not _has_loop(code)
+                self.results[function, args] = compiler.compile_ir(
+                    self.typing, self.target, code, args, returns, flags, {}, library=self.library
+                )
+            except (errors.NumbaError, errors.UnsupportedBytecodeError) as error:
+                self.failure = self.failure or KernelError(function, error)
+                raise self.failure from None
+        return self.results[function, args]
+
+    def _specialise(self, code: Any, args: tuple[Any, ...]) -> None:
+        """Replace the program's flags by constants, and Python functions by routines."""
+        run = code.arg_names[0] if args and args[0] == self.run else None
+        modules = {}
+        for block in code.blocks.values():
+            for statement in block.find_insts(ir.Assign):
+                node = statement.value
+                if isinstance(node, ir.Global | ir.FreeVar):
+                    value = node.value
+                elif getattr(node, "op", None) != "getattr":
+                    continue
+                elif node.value.name == run:
+                    if isinstance(flag := self.program.members.get(node.attr), bool):
+                        statement.value = ir.Const(flag, node.loc)
+                    continue
+                else:
+                    value = getattr(modules.get(node.value.name), node.attr, None)
+                if ismodule(value):
+                    modules[statement.target.name] = value
+                elif callable(value):
+                    value = getattr(value, "py_func", value)
+                    if (value := LANE_FORMS.get(value, value)) is abs:
+                        statement.value = ir.Global("abs", abs, node.loc)
+                    elif isfunction(value):
+                        statement.value = ir.Global("f", _Typed(self.routine(value)), node.loc)
+        code._definitions = build_definitions(code.blocks)
+
+
+class _Typed:
+    def __init__(self, kind: Any) -> None:
+        self._numba_type_ = kind
+
+
+def _has_loop(code: Any) -> bool:
+    return any(
+        target <= label
+        for label, block in code.blocks.items()
+        for target in block.terminator.get_targets()
+    )
+
+
+def _call_lapack(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    address, size, run, _ = values
+    matrix, pivots = (array.address(builder, run) for array in signature.args[2:])
+    order = cgutils.alloca_once_value(builder, builder.trunc(size, INT32))
+    pointers = [order, order, matrix, order, pivots, cgutils.alloca_once(builder, INT32)]
+    prototype = llvm_ir.FunctionType(llvm_ir.VoidType(), [BYTES] * len(pointers))
+    routine = builder.inttoptr(address, prototype.as_pointer())
+    builder.call(routine, [builder.bitcast(pointer, BYTES) for pointer in pointers])
+    return context.get_dummy_value()
+
+
+def _power(*args: Any) -> Any:
+    if not common(Lanes, args):
+        return None
+    unit, whole = Unit.active, isinstance(args[1], types.Integer)
+    function = elementary.whole_power if whole else elementary.power
+    return unit.compile(function, (unit.lanes, types.intp if whole else unit.lanes), unit.lanes)
+
+
+def _call_power(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return context.call_internal(builder, _power(*signature.args).fndesc, signature, values)
+
+
+for _key in (operator.pow, operator.ipow):
+    typed(_key, lambda *args: (result := _power(*args)) and result.signature)
+    lower_builtin(_key, Lanes, Lanes)(_call_power)
+    lower_builtin(_key, Lanes, types.intp)(_call_power)

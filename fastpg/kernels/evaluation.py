@@ -1,0 +1,155 @@
+"""Exact policy evaluation on shaped rewards.
+
+Runs use loss[s, a] = V*(s) - Q*(s, a) >= 0 in place of the reward. Advantages are unchanged, and the
+value becomes deficit[s] = V*(s) - V(s): a sum of terms of one sign, accurate however small it gets.
+Under a constant tau the optimum is the soft one, and loss = -tau log pi*.
+"""
+
+from fastpg.kernels.arrays import copy
+from fastpg.kernels.elementary import exp_nonpositive, log_normal
+from fastpg.kernels.lanes import Lanes, maximum, polynomial, where
+from fastpg.kernels.parts import Alias, Array, Run, formula, given, scratch
+from fastpg.kernels.softmax import if_available
+
+# (u - 1) e^u + 1 = u^2 (1/2 + u/3 + ...), exact to rounding for |u| < 1/16.
+KL_SERIES = (1 / 2, 1 / 3, 1 / 8, 1 / 30, 1 / 144, 1 / 840, 1 / 5760, 1 / 45360, 1 / 403200)
+
+
+class Evaluation:
+    """What bandits and MDPs share."""
+
+    gamma = given()
+    horizon = given()  # 1 / (1 - gamma)
+    mu = given("S")
+    rho = given("S")
+    loss = given("S", "A")
+    available = given("S", "A")
+    log_actions = given()
+
+    @formula("S")
+    def cost(m: Run, s: int) -> Lanes:
+        """The mean loss of one step, plus tau log pi.
+
+        A scheduled tau adds tau log A. That moves no advantage, and keeps the cost non-negative.
+        """
+        cost = m.lead_loss[s] - m.mean_payoff[s]
+        if m.entropic:
+            cost = cost - m.tau * log_normal(m.total[s])
+            if not m.soft:
+                cost = cost + m.tau * m.log_actions
+        return maximum(0.0, cost)
+
+    @formula("S", "A")
+    def exact_advantage(m: Run, s: int, a: int) -> Lanes:
+        return if_available(m, s, a, m.q[s, a] - m.mean_q[s], 0.0)
+
+
+class Bandit(Evaluation):
+    """One state and gamma = 0: the softmax has already done all the work."""
+
+    q = Alias("payoff")
+    mean_q = Alias("mean_payoff")
+    deficit = Alias("cost")
+
+    @formula("S")
+    def exact_occupancy(m: Run, s: int) -> Lanes:
+        return 1.0
+
+    @formula("S", "A")
+    def future(m: Run, s: int, a: int) -> Lanes:
+        return 0.0
+
+    def evaluate(m: Run) -> None:
+        pass
+
+    def solve(m: Run, x: Array) -> None:
+        pass
+
+    factor_policy = evaluate_afresh = evaluate
+
+    def factored(m: Run) -> Run:
+        return m
+
+
+class Direct(Evaluation):
+    """Factor I - gamma P_pi at every step; the one factorisation gives values and occupancy."""
+
+    discounted = scratch("S", "A")
+    future = scratch("S", "A")
+    q = scratch("S", "A")
+    mean_q = scratch("S")
+    exact_occupancy = scratch("S")
+
+    def factor_policy(m: Run) -> None:
+        for s in range(m.S):
+            for a in range(m.A):
+                m.discounted[s, a] = (m.gamma * m.scale[s]) * m.weight[s, a]
+        m.factor()
+
+    def evaluate_afresh(m: Run) -> None:
+        m.factor_policy()
+        for s in range(m.S):
+            m.deficit[s] = m.cost[s]
+        m.solve(m.deficit)
+        if m.needs_occupancy:
+            for s in range(m.S):
+                m.exact_occupancy[s] = (1.0 - m.gamma) * m.mu[s]
+            m.solve_transposed(m.exact_occupancy)
+        m.look_ahead()
+        find_q(m)
+
+    evaluate = evaluate_afresh
+
+    def factored(m: Run) -> Run:
+        """A run whose `solve` is exact for this run's evaluated policy."""
+        return m
+
+
+def find_q(m: Run) -> None:
+    """q = Q - tau log pi relative to the lead action, and its mean under pi, from `future`."""
+    for s in range(m.S):
+        lead_future = 0.0
+        for a in range(m.A):
+            lead_future = where(m.lead[s] == a, m.future[s, a], lead_future)
+        mean = 0.0
+        for a in range(m.A):
+            q = m.payoff[s, a] + m.gamma * (lead_future - m.future[s, a])
+            m.q[s, a] = q
+            mean += m.weight[s, a] * q
+        m.mean_q[s] = mean * m.scale[s]
+
+
+def log_policy(m: Run, s: int, a: int, log_total: Lanes) -> Lanes:
+    """log pi(a|s) from the logits, so that it is right where pi underflows."""
+    return (m.logit[s, a] - m.lead_logit[s]) - log_total
+
+
+def divergence(p: Lanes, q: Lanes, u: Lanes) -> Lanes:
+    """p (u - 1) + q for u = log(p / q): a term of KL(p || q) that is never negative."""
+    near = q * u * u * polynomial(u, KL_SERIES)
+    return where(abs(u) < 0.0625, near, where(p == 0.0, 0.0, p * (u - 1.0)) + q)
+
+
+def soft_cost(m: Run, s: int) -> Lanes:
+    """tau KL(pi || pi*): `cost` under a constant tau, but accurate relative to itself."""
+    log_total, coldness = log_normal(m.total[s]), 1.0 / m.tau
+    kl = 0.0
+    for a in range(m.A):
+        log_optimal = -m.loss[s, a] * coldness
+        u = log_policy(m, s, a, log_total) - log_optimal
+        kl += if_available(m, s, a, divergence(m.pi[s, a], exp_nonpositive(log_optimal), u), 0.0)
+    return m.tau * kl
+
+
+def visit(m: Run, point: Array) -> Run:
+    """The trial run, set to the policy of theta = `point`.
+
+    It remembers nothing between visits, so extra visits on a neighbour's behalf change no bits.
+    """
+    trial = m.trial
+    copy(point, trial.theta)
+    if m.entropic:
+        trial.tau = m.tau
+    trial.find_logits()
+    trial.weigh_afresh()
+    return trial

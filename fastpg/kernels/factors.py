@@ -1,0 +1,144 @@
+"""LU factors of M = I - gamma P_pi, where discounted[s, a] = gamma pi(a|s).
+
+M is diagonally dominant with no positive entry off the diagonal, so elimination needs no pivoting,
+and solving for a non-negative right-hand side only ever adds terms of one sign. Each state's result
+is then accurate relative to itself, even where states differ by 60 orders. Pivoting would lose that.
+"""
+
+from fastpg.kernels.parts import Array, Run, scratch, shared
+
+
+def lapack_lu(routine: int, size: int, matrix: Array, pivots: Array) -> None:
+    """Call dgetrf at the address `routine`. The compiler supplies the body."""
+    raise NotImplementedError("only compiled code can call LAPACK by address")
+
+
+def fill_matrix(m: Run) -> None:
+    """lu = M."""
+    for s in range(m.S):
+        for j in range(m.S):
+            m.lu[s, j] = 0.0
+        m.lu[s, s] = 1.0
+        m.spread(s, m.lu, s * m.S)
+
+
+class DenseFactors:
+    """M = L U in one array: U has a unit diagonal, and L's diagonal is stored inverted."""
+
+    lu = scratch("S", "S")
+
+    def factor(m: Run) -> None:
+        fill_matrix(m)
+        lu = m.lu
+        for k in range(m.S):
+            inverse = 1.0 / lu[k, k]
+            lu[k, k] = inverse
+            for j in range(k + 1, m.S):
+                lu[k, j] = lu[k, j] * inverse
+            for i in range(k + 1, m.S):
+                below = lu[i, k]
+                for j in range(k + 1, m.S):
+                    lu[i, j] = lu[i, j] - below * lu[k, j]
+
+    def solve(m: Run, x: Array) -> None:
+        """x = M^-1 x."""
+        for i in range(m.S):
+            total = x[i]
+            for j in range(i):
+                total -= m.lu[i, j] * x[j]
+            x[i] = total * m.lu[i, i]
+        for i in range(m.S - 2, -1, -1):
+            total = x[i]
+            for j in range(i + 1, m.S):
+                total -= m.lu[i, j] * x[j]
+            x[i] = total
+
+    def solve_transposed(m: Run, x: Array) -> None:
+        """x = M^-T x."""
+        for i in range(m.S - 1):
+            known = x[i]
+            for j in range(i + 1, m.S):
+                x[j] = x[j] - m.lu[i, j] * known
+        for i in range(m.S - 1, -1, -1):
+            known = x[i] * m.lu[i, i]
+            x[i] = known
+            for j in range(i):
+                x[j] = x[j] - m.lu[i, j] * known
+
+
+class LapackFactors(DenseFactors):
+    """For one large run. LAPACK reads the array as M^T, whose columns dominate: it never pivots."""
+
+    dgetrf = shared(1, kind="int64")
+    pivots = scratch("S")
+
+    def factor(m: Run) -> None:
+        fill_matrix(m)
+        lapack_lu(m.dgetrf[0], m.S, m.lu, m.pivots)
+        for k in range(m.S):
+            m.lu[k, k] = 1.0 / m.lu[k, k]
+
+
+class SparseFactors:
+    """The same factors on a fixed pattern that holds all the fill of any policy.
+
+    States are eliminated in `order`. State s has its row of L in entries lower[s] to upper[s], in that
+    order, and its row of U from there to lower[s + 1].
+    """
+
+    order = shared("S", kind="int32")
+    lower = shared("S1", kind="int32")
+    upper = shared("S", kind="int32")
+    column = shared("fill", kind="int32")
+    lu = scratch("fill")
+    inverse_pivot = scratch("S")
+    open_row = scratch("S")
+
+    def factor(m: Run) -> None:
+        row = m.open_row
+        for rank in range(m.S):
+            s = m.order[rank]
+            for k in range(m.lower[s], m.lower[s + 1]):
+                row[m.column[k]] = 0.0
+            row[s] = 1.0
+            m.spread(s, row, 0)
+            for k in range(m.lower[s], m.upper[s]):
+                earlier = m.column[k]
+                entry = row[earlier]
+                m.lu[k] = entry
+                for e in range(m.upper[earlier], m.lower[earlier + 1]):
+                    row[m.column[e]] = row[m.column[e]] - entry * m.lu[e]
+            m.inverse_pivot[s] = 1.0 / row[s]
+            for k in range(m.upper[s], m.lower[s + 1]):
+                m.lu[k] = row[m.column[k]] * m.inverse_pivot[s]
+
+    def solve(m: Run, x: Array) -> None:
+        for rank in range(m.S):
+            s = m.order[rank]
+            _gather_row(m, x, s, m.lower[s], m.upper[s])
+            x[s] = x[s] * m.inverse_pivot[s]
+        for rank in range(m.S - 1, -1, -1):
+            s = m.order[rank]
+            _gather_row(m, x, s, m.upper[s], m.lower[s + 1])
+
+    def solve_transposed(m: Run, x: Array) -> None:
+        for rank in range(m.S):
+            s = m.order[rank]
+            _scatter_row(m, x, s, m.upper[s], m.lower[s + 1])
+        for rank in range(m.S - 1, -1, -1):
+            s = m.order[rank]
+            x[s] = x[s] * m.inverse_pivot[s]
+            _scatter_row(m, x, s, m.lower[s], m.upper[s])
+
+
+def _gather_row(m: Run, x: Array, s: int, first: int, end: int) -> None:
+    total = x[s]
+    for k in range(first, end):
+        total = total - m.lu[k] * x[m.column[k]]
+    x[s] = total
+
+
+def _scatter_row(m: Run, x: Array, s: int, first: int, end: int) -> None:
+    known = x[s]
+    for k in range(first, end):
+        x[m.column[k]] = x[m.column[k]] - m.lu[k] * known

@@ -1,0 +1,56 @@
+"""The operations on a number besides arithmetic.
+
+In a compiled kernel a number is a vector with one lane per run, and each function here is one
+vector instruction. The bodies below say what that instruction does, and serve plain Python.
+"""
+
+from typing import Any
+
+import numpy as np
+
+Lanes = Any
+"""A float64 for each run."""
+Mask = Any
+"""A truth value for each run. Combine with `&`, `|` and `~`."""
+Bits = Any
+"""A uint64 for each run."""
+
+
+def where(condition: Mask, x: Lanes, y: Lanes) -> Lanes:
+    """x in the runs where `condition` holds, y in the others."""
+    return np.where(condition, x, y)[()]
+
+
+def maximum(x: Lanes, y: Lanes) -> Lanes:
+    """The larger of x and y; y if either is NaN."""
+    return where(x > y, x, y)
+
+
+def minimum(x: Lanes, y: Lanes) -> Lanes:
+    """The smaller of x and y; y if either is NaN."""
+    return where(x < y, x, y)
+
+
+def sqrt(x: Lanes) -> Lanes:
+    """The square root."""
+    return np.sqrt(x)
+
+
+def any_lane(condition: Mask) -> bool:
+    """Whether `condition` holds in some run. Use it only to skip work that would change nothing."""
+    return bool(np.any(condition))
+
+
+def polynomial(x: Lanes, coefficients: tuple[float, ...]) -> Lanes:
+    """The sum of coefficients[k] x^k."""
+    return np.polyval(coefficients[::-1], x)
+
+
+def to_bits(x: Lanes) -> Bits:
+    """The bit pattern of a float64."""
+    return np.asarray(x, np.float64).view(np.uint64)[()]
+
+
+def from_bits(bits: Bits) -> Lanes:
+    """The float64 with this bit pattern."""
+    return np.asarray(bits, np.uint64).view(np.float64)[()]

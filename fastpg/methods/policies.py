@@ -1,0 +1,198 @@
+"""From theta to logits and back: each policy is the tabular gradient through one Jacobian."""
+
+from math import inf
+from typing import Any, ClassVar
+
+import numpy as np
+
+from fastpg.errors import InputError
+from fastpg.kernels.elementary import log
+from fastpg.kernels.lanes import Lanes, maximum, sqrt, where
+from fastpg.kernels.parts import Alias, Array, Run, formula, given, hook, scratch, state
+from fastpg.methods.component import Component, Runs
+from fastpg.methods.features import WithFeatures
+from fastpg.methods.starts import Start, normals
+from fastpg.problems.stack import Shape
+from fastpg.problems.theory import softmax
+from fastpg.schema import Positive
+
+DEPENDENT = 1e-10
+
+
+class Policy(Component):
+    theta_shape: ClassVar[tuple[str, ...]] = ("S", "A")
+
+    def first_theta(self, start: Start, runs: Runs) -> np.ndarray:
+        """theta at t = 1, unless the spec gives theta itself."""
+        return start.logits(runs)
+
+
+class Softmax(Policy):
+    """logits = theta."""
+
+    class Kernel:
+        theta = state("S", "A")
+        logit = Alias("theta")
+        grad = Alias("slope")
+
+        def pull_back(m: Run, slope: Array, out: Array) -> None:
+            for s in range(m.S):
+                for a in range(m.A):
+                    out[s, a] = slope[s, a]
+
+        @formula("S", "A")
+        def natural_grad(m: Run, s: int, a: int) -> Lanes:
+            return m.advantage[s, a] if m.bandit else m.horizon * m.advantage[s, a]
+
+    label: ClassVar[str] = "softmax"
+    kernels: ClassVar[tuple[type, ...]] = (Kernel,)
+
+
+class Simplex(Softmax):
+    """theta = pi, for the rules that move probabilities."""
+
+    def first_theta(self, start: Start, runs: Runs) -> np.ndarray:
+        return softmax(np.where(runs.available, start.logits(runs), -inf))
+
+
+class Parameterised:
+    logit = scratch("S", "A")
+
+    @hook
+    def find_directions(m: Run) -> None:
+        if m.needs_grad:
+            m.pull_back(m.slope, m.grad)
+
+
+class Escort(Policy):
+    """pi is proportional to |theta|^p."""
+
+    class Kernel(Parameterised):
+        theta = state("S", "A")
+        grad = scratch("S", "A")
+        exponent = given(source="policy.p")
+
+        @hook
+        def find_logits(m: Run) -> None:
+            for i in range(m.SA):
+                # A finite logit for theta = 0 keeps pi log pi at 0.
+                m.logit[i] = maximum(-1e300, m.exponent * log(abs(m.theta[i])))
+
+        def pull_back(m: Run, slope: Array, out: Array) -> None:
+            for s in range(m.S):
+                for a in range(m.A):
+                    theta = m.theta[s, a]
+                    out[s, a] = where(theta == 0.0, 0.0, m.exponent * slope[s, a] / theta)
+
+    label, kernels = "escort", (Kernel,)
+    p: Positive = 2.0
+
+    def first_theta(self, start: Start, runs: Runs) -> np.ndarray:
+        return np.exp(start.logits(runs) / runs.numbers["policy.p"][:, None, None])
+
+
+class FeaturePolicy(WithFeatures, Policy):
+    theta_shape = ("D",)
+
+    def inputs(self, runs: Runs) -> dict[str, Any]:
+        return {"features": self.matrix(runs)}
+
+    def check_start(self, start: Start) -> None:
+        if start.label in ("worst", "policy"):
+            raise InputError(
+                f"init.{start.label} sets logits, which the policy '{self.label}' may be unable to "
+                'represent; use "uniform", "random" or { theta = [...] }'
+            )
+
+
+class LogLinear(FeaturePolicy):
+    """logits = features . theta."""
+
+    class Kernel(Parameterised):
+        theta = state("D")
+        grad = scratch("D")
+        features = given("SA", "D")
+
+        @hook
+        def find_logits(m: Run) -> None:
+            for i in range(m.SA):
+                logit = 0.0
+                for k in range(m.D):
+                    logit += m.features[i, k] * m.theta[k]
+                m.logit[i] = logit
+
+        def pull_back(m: Run, slope: Array, out: Array) -> None:
+            for s in range(m.S):
+                for a in range(m.A):
+                    m.kept_slope[s, a] = slope[s, a]
+            for k in range(m.D):
+                total = 0.0
+                for i in range(m.SA):
+                    total += m.kept_slope[i] * m.features[i, k]
+                out[k] = total
+
+        kept_slope = scratch("S", "A")
+
+    label, kernels = "loglinear", (Kernel,)
+
+    def sizes(self, shape: Shape) -> dict[str, int]:
+        return {"D": self.width(shape), "D1": self.width(shape) + 1}
+
+    def first_theta(self, start: Start, runs: Runs) -> np.ndarray:
+        size = self.matrix(runs).shape[-1]
+        return normals(runs, size) if start.label == "random" else np.zeros((1, size))
+
+
+class LeastSquares:
+    """The natural gradient of a log-linear policy, by modified Gram-Schmidt.
+
+    The normal equations would square a condition number that already grows like 1 / min pi.
+    """
+
+    natural_grad = scratch("D")
+    regressors = scratch("D1", "SA")  # weighted centred features; the last row is the advantage
+    projections = scratch("D", "D1")
+    first_size = scratch("D")
+
+    @hook
+    def find_directions(m: Run) -> None:
+        for s in range(m.S):
+            weigh_rows(m, s)
+        for k in range(m.D):
+            m.first_size[k] = overlap(m, k, k)
+        for k in range(m.D):
+            size = overlap(m, k, k)
+            inverse = where(size > DEPENDENT**2 * m.first_size[k], 1.0 / size, 0.0)
+            for j in range(k + 1, m.D1):
+                share = overlap(m, k, j) * inverse
+                m.projections[k, j] = share
+                for i in range(m.SA):
+                    m.regressors[j, i] = m.regressors[j, i] - share * m.regressors[k, i]
+        for k in range(m.D):
+            m.natural_grad[k] = m.projections[k, m.D]
+        for k in range(m.D - 1, 0, -1):
+            for j in range(k):
+                m.natural_grad[j] = m.natural_grad[j] - m.projections[j, k] * m.natural_grad[k]
+
+
+def weigh_rows(m: Run, s: int) -> None:
+    """Features are centred through the lead's, where 1 - pi would cancel."""
+    first = s * m.A
+    for a in range(m.A):
+        m.kept_slope[s, a] = root = sqrt(m.occupancy[s] * m.pi[s, a])
+        m.regressors[m.D, first + a] = root * m.horizon * m.advantage[s, a]
+    for k in range(m.D):
+        lead, mean = m.features[(m.lead[s] + first) * m.D + k], 0.0
+        for a in range(m.A):
+            mean += m.pi[s, a] * (m.features[first + a, k] - lead)
+        for a in range(m.A):
+            m.regressors[k, first + a] = m.kept_slope[s, a] * (
+                m.features[first + a, k] - lead - mean
+            )
+
+
+def overlap(m: Run, k: int, j: int) -> Lanes:
+    total = 0.0
+    for i in range(m.SA):
+        total += m.regressors[k, i] * m.regressors[j, i]
+    return total

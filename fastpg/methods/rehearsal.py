@@ -1,0 +1,90 @@
+"""Run a user's rule in the interpreter before it is compiled.
+
+Compiled code checks no index. Here a wrong one, like any other slip, stops at the user's own line.
+"""
+
+from contextlib import suppress
+from itertools import count
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from fastpg.errors import InputError
+from fastpg.methods.rule import RULE_HINT, Rule
+from fastpg.problems.userfile import blame
+
+MOST_TRIALS = 200
+
+
+class _Enough(Exception):
+    """The made-up gaps may never end a line search."""
+
+
+class Checked:
+    """An array with exactly the operations that the compiled one has."""
+
+    def __init__(self, name: str, shape: tuple[int, ...], writable: bool, value: float) -> None:
+        self.name, self.shape, self.size, self.writable = name, shape, prod(shape), writable
+        self.entries = np.full(self.size, value)
+
+    def _flat(self, index: Any) -> int:
+        indices, limits = (
+            (index, self.shape) if isinstance(index, tuple) else ((index,), (self.size,))
+        )
+        if not all(isinstance(each, int | np.integer) for each in indices):
+            raise InputError(f"`{self.name}` takes whole numbers as indices. {RULE_HINT}")
+        if len(indices) != len(limits) or not all(map(lambda i, n: 0 <= i < n, indices, limits)):
+            raise InputError(f"the index {index} is outside `{self.name}`, of shape {self.shape}")
+        return indices[0] if len(indices) == 1 else indices[0] * limits[1] + indices[1]
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __getitem__(self, index: Any) -> np.float64:
+        return self.entries[self._flat(index)]
+
+    def __setitem__(self, index: Any, value: float) -> None:
+        if not self.writable:
+            raise InputError(f"`{self.name}` is read-only; a rule changes theta and its own state")
+        self.entries[self._flat(index)] = value
+
+    def _whole(self, *_: Any, **__: Any) -> Any:
+        raise InputError(f"`{self.name}` cannot be used as a whole here. {RULE_HINT}")
+
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __pow__ = _whole
+    __neg__ = __matmul__ = __iter__ = __array__ = __array_ufunc__ = _whole
+
+
+def rehearse(
+    rule: Rule, numbers: dict[str, float], theta: tuple[int, ...], pairs: tuple[int, int]
+) -> None:
+    """Take two steps on made-up arrays of the real shapes."""
+    trials = count()
+
+    def gap_at(point: Checked) -> np.float64:
+        if not isinstance(point, Checked) or point.shape != theta:
+            raise InputError("a trial point must be theta or one of the rule's state arrays")
+        if (made := next(trials)) > MOST_TRIALS:
+            raise _Enough
+        return np.float64(1 / (1 + made))
+
+    def grad_at(point: Checked, out: Checked) -> np.float64:
+        out[prod(theta) - 1] = 0.1
+        return gap_at(point)
+
+    provided = {
+        **{name: np.float64(value) for name, value in numbers.items()},
+        **{name: Checked(name, theta, True, 0.0) for name in ("theta", *rule.state)},
+        **{name: Checked(name, theta, False, 0.1) for name in ("grad", "natural_grad")},
+        **{name: Checked(name, pairs, False, 0.5) for name in ("pi", "advantage", "available")},
+        "occupancy": Checked("occupancy", pairs[:1], False, 1 / pairs[0]),
+        "gap_at": gap_at,
+        "grad_at": grad_at,
+    }
+    with blame(rule.function.__code__.co_filename), np.errstate(all="ignore"):
+        for t in (1, 2):
+            provided["t"] = np.int64(t)
+            with suppress(_Enough):
+                if rule(**{name: provided[name] for name in rule.arguments}) is not None:
+                    raise InputError(f"'{rule.name}' must change theta in place and return nothing")

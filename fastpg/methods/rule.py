@@ -1,0 +1,131 @@
+"""The `rule` decorator: the one door through which built-in and users' updates reach the engine."""
+
+import inspect
+import linecache
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from pydantic import create_model
+
+from fastpg.errors import InputError
+from fastpg.kernels.parts import Applied, Function, given, part, state
+from fastpg.methods.source import written_form
+from fastpg.schema import Real, Table
+
+ARRAYS = ("theta", "grad", "natural_grad", "pi", "advantage", "available", "occupancy")
+TRIALS = ("gap_at", "grad_at")
+PROVIDED = (*ARRAYS, *TRIALS, "t", "eta", "tau", "gamma")
+RESERVED = ("kind", "name", "barrier", "init", "policy", "estimator")
+RESERVED += ("theory", "steps", "states", "actions", "action_gap")
+RULE_HINT = (
+    "A rule works on single entries, as in `for i in range(theta.size): theta[i] += ...`, with "
+    "arithmetic and fastpg.where, maximum, minimum, sqrt, exp and log."
+)
+
+
+def describe_line(filename: str, line: int) -> str:
+    return f"{filename}, line {line}:\n    {linecache.getline(filename, line).strip()}".rstrip()
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """An update of theta, with what theory says of it. See `rule`."""
+
+    function: Function
+    state: tuple[str, ...] = ()
+    theory: Callable[[Any], float] | None = None
+    """The theorem's step size, from a Setting."""
+    limit: Callable[[Any], Mapping[str, Any]] | None = None
+    """predicted_constant or predicted_rate, from the runs' numbers and constants."""
+    metrics: Callable[[Any], Sequence[str]] = lambda method: ()
+    """What its theorems need recorded, from a Method."""
+    refuses: Mapping[str, str] = field(default_factory=dict)
+    """The reason for each feature that has no meaning with it; see Method.features."""
+    on_simplex: bool = False
+    """Whether theta is the policy itself."""
+    clips: bool = False
+    """Whether estimates of q are clipped to the range that q can have."""
+    leaps: bool = False
+    """Whether its steps stay long although it follows the gradient, so that anchoring cannot pay."""
+
+    def __post_init__(self) -> None:
+        code = self.function.__code__
+        place = f"{code.co_filename}, line {code.co_firstlineno}: the rule '{self.name}'"
+        if code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS):
+            raise InputError(f"{place} must name each of its arguments, without * or **")
+        if "theta" not in self.arguments:
+            raise InputError(f"{place} must take `theta`, and change it in place")
+        for name in self.state:
+            if name not in self.arguments or name in PROVIDED:
+                raise InputError(f"{place} declares the state '{name}', not an argument of its own")
+        if taken := [name for name in self.own_keys if name in RESERVED]:
+            raise InputError(
+                f"{place} cannot have an argument '{taken[0]}': the spec uses that name"
+            )
+
+    def __call__(self, *args: Any, **keys: Any) -> Any:
+        return self.function(*args, **keys)
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__
+
+    @cached_property
+    def arguments(self) -> tuple[str, ...]:
+        return tuple(inspect.signature(self.function).parameters)
+
+    @cached_property
+    def own_keys(self) -> dict[str, Any]:
+        """Its hyperparameters, each with its default or `...`."""
+        return {
+            name: ... if parameter.default is parameter.empty else parameter.default
+            for name, parameter in inspect.signature(self.function).parameters.items()
+            if name not in (*PROVIDED, *self.state)
+        }
+
+    def parse_keys(self, keys: Mapping[str, Any], where: str) -> dict[str, float]:
+        if not self.own_keys:
+            return {}
+        return {k: float(v) for k, v in vars(self._table.parse(keys, where)).items()}
+
+    @cached_property
+    def _table(self) -> type[Table]:
+        fields: Any = {name: (Real, default) for name, default in self.own_keys.items()}
+        return create_model("Keys", __base__=Table, **fields)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "_table"}
+
+    def reads(self, *names: str) -> bool:
+        return any(name in self.arguments for name in names)
+
+    @property
+    def identity(self) -> str:
+        """Its source and the constants that it reads, as they are now."""
+        return repr([self.name, self.state, written_form(self.function)])
+
+    def part(self, shape: tuple[str, ...]) -> type:
+        """The `update` of a program whose theta has this shape."""
+        names = [name if name in PROVIDED else f"rule.{name}" for name in self.arguments]
+        return part(
+            update=Applied(self.function, tuple(names)),
+            **{f"rule.{name}": state(*shape) for name in self.state},
+            **{f"rule.{name}": given() for name in self.own_keys},
+        )
+
+
+def rule(function: Function | None = None, /, *, state: Sequence[str] = (), **theory: Any) -> Any:
+    """Make a function an update rule, as `@rule` or `@rule(state=["velocity"])`.
+
+    It changes `theta` in place, and receives by name what it wants of `grad`, `natural_grad`, `pi`,
+    `advantage`, `available`, `occupancy`, `t`, `eta`, `tau`, `gamma`, `gap_at` and `grad_at`. Each
+    name in `state` is an array like theta that starts at zero. Any other argument is a spec key.
+    """
+    names = (state,) if isinstance(state, str) else tuple(state)
+    if function is None:
+        return lambda decorated: Rule(decorated, names, **theory)
+    if not inspect.isfunction(function):
+        raise InputError("write @fastpg.rule, or @fastpg.rule(state=[...]) with the keyword")
+    return Rule(function, names, **theory)

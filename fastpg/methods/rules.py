@@ -1,0 +1,213 @@
+"""The built-in update rules, each with its theorem's step size and its predicted limit."""
+
+from dataclasses import dataclass
+from math import inf, log, nan, sqrt
+from typing import Any
+
+import numpy as np
+
+from fastpg.errors import InputError
+from fastpg.kernels.arrays import copy, norm
+from fastpg.kernels.lanes import Lanes, any_lane, maximum, where
+from fastpg.kernels.parts import Array, Function
+from fastpg.methods.rule import Rule, rule
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What a theorem's step size depends on."""
+
+    gamma: float
+    states: int
+    actions: int
+    steps: int
+    tau: float
+    barrier: float
+
+    @property
+    def bandit(self) -> bool:
+        return self.states == 1 and self.gamma == 0
+
+
+def _geometric_rate(*shrinkages: np.ndarray) -> dict[str, np.ndarray]:
+    """The soft gap is quadratic in modes that a step multiplies by 1 - shrinkage."""
+    rates = [-2 * np.log1p(np.where(x < 1, -x, x - 2)) for x in shrinkages]
+    rate = np.min(rates, axis=0)
+    return {"predicted_rate": np.where((rate > 0) & (rate < inf), rate, nan)}
+
+
+def _pg_step(x: Setting) -> float:
+    if x.tau and x.barrier:
+        raise InputError("no theorem gives a step size for entropy and a barrier together")
+    if x.tau:
+        return (1 - x.gamma) ** 3 / (8 + x.tau * (4 + 8 * log(x.actions)))
+    if x.barrier:
+        return 1 / (8 / (1 - x.gamma) ** 3 + 2 * x.barrier / x.states)
+    return 2 / 5 if x.bandit else (1 - x.gamma) ** 3 / 8
+
+
+def _pg_limit(x: Any) -> dict[str, np.ndarray]:
+    if not x.soft:
+        return {"predicted_constant": x.occupancy_ratio / x.eta}
+    speed = np.where(x.twin_actions, nan, x.eta * x.tau / (1 - x.gamma))
+    return _geometric_rate(speed * x.curvature_min, speed * x.curvature_max)
+
+
+def _pg_metrics(method: Any) -> list[str]:
+    if method.features & {"estimate", "loglinear", "mlp", "escort", "barrier", "scheduled tau"}:
+        return []
+    return ["soft_c" if method.soft else "c"]
+
+
+@rule(theory=_pg_step, limit=_pg_limit, metrics=_pg_metrics)
+def pg(theta: Array, grad: Array, eta: Lanes) -> None:
+    """Policy gradient: theta += eta g."""
+    for i in range(theta.size):
+        theta[i] += eta * grad[i]
+
+
+def _npg_limit(x: Any) -> dict[str, np.ndarray]:
+    if not x.soft:
+        return {"predicted_rate": x.eta * x.reachable_gap / (1 - x.gamma)}
+    return _geometric_rate(x.eta * x.tau / (1 - x.gamma))
+
+
+@rule(limit=_npg_limit)
+def npg(theta: Array, natural_grad: Array, eta: Lanes) -> None:
+    """Natural policy gradient: theta += eta Adv / (1-gamma)."""
+    for i in range(theta.size):
+        theta[i] += eta * natural_grad[i]
+
+
+TABULAR = dict.fromkeys(("loglinear", "mlp", "escort"), "it is defined on the table of pi itself")
+UNREGULARISED = {"tau": "it maximises the plain value"} | TABULAR
+ONLINE: dict[str, Any] = {
+    "clips": True,
+    "refuses": UNREGULARISED | {"reinforce": "it needs a bounded estimate of q for every action"},
+    "metrics": lambda _: ["mixture_gap", "sup_mixture_gap", "state_regret", "estimate_error"],
+}
+
+
+@rule(
+    theory=lambda x: (1 - x.gamma) * sqrt(2 * log(x.actions) / x.steps),
+    limit=lambda x: {"predicted_rate": x.eta * x.reachable_gap},
+    **ONLINE,
+)
+def politex(theta: Array, advantage: Array, eta: Lanes) -> None:
+    """Mirror ascent with the entropy map: pi is proportional to exp(eta * sum of past q^)."""
+    for i in range(theta.size):
+        theta[i] += eta * advantage[i]
+
+
+def project(x: Array, s: int) -> None:
+    """Project row s onto the simplex: raise a threshold until the excess over it sums to 1."""
+    top = -inf
+    for a in range(x.shape[1]):
+        top = maximum(x[s, a], top)
+    threshold = -1.0
+    while True:
+        total, count = 0.0, 0.0
+        for a in range(x.shape[1]):
+            above = x[s, a] - top > threshold
+            total += where(above, x[s, a] - top, 0.0)
+            count += where(above, 1.0, 0.0)
+        level = (total - 1.0) / count
+        if not any_lane(level > threshold):
+            break
+        threshold = maximum(level, threshold)
+    for a in range(x.shape[1]):
+        x[s, a] = maximum(0.0, (x[s, a] - top) - threshold)
+
+
+def project_step(theta: Array, s: int, step: Lanes, advantage: Array, available: Array) -> None:
+    """pi(s) = Proj(pi(s) + step Q(s)). A constant in Q does not move the projection."""
+    for a in range(theta.shape[1]):
+        theta[s, a] = where(available[s, a] > 0.0, theta[s, a] + step * advantage[s, a], -inf)
+    project(theta, s)
+
+
+@rule(
+    theory=lambda x: (1 - x.gamma) * sqrt((x.actions - 1) / x.steps) / x.actions,
+    on_simplex=True,
+    **ONLINE,
+)
+def projected_q(theta: Array, advantage: Array, available: Array, eta: Lanes) -> None:
+    """Mirror ascent with the Euclidean map: pi = Proj(pi + eta q^)."""
+    for s in range(theta.shape[0]):
+        project_step(theta, s, eta, advantage, available)
+
+
+def _projected_pg_step(x: Setting) -> float:
+    if x.gamma == 0:
+        raise InputError("the theorem's step size is undefined at gamma = 0")
+    return (1 - x.gamma) ** 3 / (2 * x.gamma * x.actions)
+
+
+@rule(theory=_projected_pg_step, on_simplex=True, refuses=UNREGULARISED)
+def projected_pg(
+    theta: Array, advantage: Array, available: Array, occupancy: Array, eta: Lanes, gamma: Lanes
+) -> None:
+    """Projected policy gradient: pi = Proj(pi + eta d Q / (1-gamma))."""
+    step = eta / (1.0 - gamma)
+    for s in range(theta.shape[0]):
+        project_step(theta, s, step * occupancy[s], advantage, available)
+
+
+def _gnpg_step(x: Setting) -> float:
+    if not x.bandit or x.tau or x.barrier:
+        raise InputError("a theorem gives its step size only for an unregularised bandit")
+    return 1 / 6
+
+
+@rule(theory=_gnpg_step, leaps=True)
+def gnpg(theta: Array, grad: Array, eta: Lanes) -> None:
+    """Geometry-aware normalised policy gradient: theta += eta g / |g|."""
+    size = norm(grad)
+    inverse = where(size == 0.0, 0.0, 1.0 / size)
+    for i in range(theta.size):
+        theta[i] += eta * (grad[i] * inverse)
+
+
+@rule(theory=lambda x: 1 - x.gamma, on_simplex=True, refuses=UNREGULARISED)
+def spma(theta: Array, advantage: Array, eta: Lanes) -> None:
+    """Softmax policy mirror ascent: pi *= 1 + eta Adv."""
+    for s in range(theta.shape[0]):
+        total = 0.0
+        for a in range(theta.shape[1]):
+            factor = 1.0 + eta * advantage[s, a]
+            negative = (factor < -1e-12) & (theta[s, a] > 0.0)
+            theta[s, a] = where(negative, nan, theta[s, a] * maximum(0.0, factor))
+            total += theta[s, a]
+        # Left alone, the rounding error of the sum would grow without bound.
+        scale = 1.0 / total
+        for a in range(theta.shape[1]):
+            theta[s, a] *= scale
+
+
+@rule(state=["w", "g", "phi", "g_phi"], theory=_pg_step)
+def nesterov(
+    theta: Array,
+    w: Array,
+    g: Array,
+    phi: Array,
+    g_phi: Array,
+    t: int,
+    eta: Lanes,
+    grad_at: Function,
+) -> None:
+    """Accelerated policy gradient: step from w, and keep the momentum only if it does not hurt."""
+    if t == 1:
+        copy(theta, w)
+        grad_at(theta, g)
+    step, momentum = eta * (t / (2 * (t + 1))), (t - 1) / (t + 2)
+    for i in range(theta.size):
+        new = w[i] + step * g[i]
+        phi[i] = new + momentum * (new - theta[i])
+        theta[i] = new
+    helps = grad_at(phi, g_phi) <= grad_at(theta, g)
+    for i in range(theta.size):
+        w[i] = where(helps, phi[i], theta[i])
+        g[i] = where(helps, g_phi[i], g[i])
+
+
+RULES: dict[str, Rule] = {name: each for name, each in globals().items() if isinstance(each, Rule)}

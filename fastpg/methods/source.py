@@ -1,0 +1,82 @@
+"""Fingerprints of a function, together with the functions and constants that it reads."""
+
+import dis
+import inspect
+import textwrap
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from types import CodeType
+from typing import Any
+
+import numpy as np
+
+from fastpg.kernels.parts import Function
+from fastpg.kernels.streams import digest
+
+
+def compiled_form(function: Function, seen: dict[Any, int]) -> Any:
+    """What the compiler will see of a function: the key of the compile cache."""
+    return _walk(function, seen, lambda each: _bytecode(each.__code__))
+
+
+def written_form(function: Function) -> str:
+    """What its author wrote, the same under every Python version: part of a run's id."""
+    return repr(_walk(function, {}, _text))
+
+
+def _text(function: Function) -> Any:
+    if function.__module__.partition(".")[0] == "fastpg":
+        return None
+    try:
+        return textwrap.dedent(inspect.getsource(function)).strip()
+    except OSError:  # typed at a prompt
+        return _bytecode(function.__code__)
+
+
+def _bytecode(code: CodeType) -> Any:
+    constants = [_bytecode(c) if isinstance(c, CodeType) else c for c in code.co_consts]
+    return code.co_code, code.co_names, code.co_varnames, constants
+
+
+@lru_cache(maxsize=4096)
+def _dotted_names(code: CodeType) -> list[list[str]]:
+    """Each global that the code reads, followed by the attributes that it takes of it."""
+    paths: list[list[str]] = []
+    chained = False
+    for step in dis.get_instructions(code):
+        if step.opname in ("LOAD_GLOBAL", "LOAD_DEREF"):
+            paths.append([step.argval])
+            chained = True
+        elif chained and step.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+            paths[-1].append(step.argval)
+        elif step.opname != "EXTENDED_ARG":
+            chained = False
+    return paths + [p for c in code.co_consts if isinstance(c, CodeType) for p in _dotted_names(c)]
+
+
+def _references(function: Function) -> Iterator[tuple[str, Any]]:
+    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+    enclosed = {name: cell.cell_contents for name, cell in cells}
+    for name, *attributes in _dotted_names(function.__code__):
+        value = enclosed.get(name, function.__globals__.get(name))
+        for attribute in attributes:
+            if not isinstance(value, np.ndarray):
+                value = getattr(value, attribute, None)
+        if value is not None:
+            yield ".".join([name, *attributes]), value
+
+
+def _walk(value: Any, seen: dict[Any, int], form: Callable[[Function], Any]) -> Any:
+    value = getattr(value, "py_func", value)
+    if isinstance(value, np.ndarray):
+        return value.dtype.str, digest(value)
+    if isinstance(value, tuple):
+        return [_walk(each, seen, form) for each in value]
+    if not inspect.isfunction(value):
+        return getattr(value, "__name__", None) or repr(value)
+    if value in seen:
+        return seen[value]
+    seen[value] = len(seen)
+    if (body := form(value)) is None:
+        return value.__name__
+    return body, {name: _walk(each, seen, form) for name, each in _references(value)}
