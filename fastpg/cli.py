@@ -1,0 +1,272 @@
+"""The command line: arguments in, tables out. Each command imports what it needs, when it runs."""
+
+import argparse
+import logging
+import os
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from fastpg import __version__
+from fastpg.errors import InputError
+
+log = logging.getLogger("fastpg")
+
+
+def _shard(text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"(\d+)/(\d+)", text.strip())
+    if not found or int(found[1]) >= int(found[2]):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} must be I/N with I from 0 to N - 1, such as 0/4"
+        )
+    return int(found[1]), int(found[2])
+
+
+def _pair(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} must be KEY=VALUE")
+    return key.strip(), value.strip()
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="fastpg", description="Sweeps of policy-gradient methods on tabular MDPs and bandits."
+    )
+    parser.add_argument("--version", action="version", version=f"fastpg {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(action: Any, subject: str = "") -> Any:
+        summary = action.__doc__
+        sub = commands.add_parser(action.__name__.strip("_"), help=summary, description=summary)
+        sub.set_defaults(action=action)
+        if subject == "result":
+            sub.add_argument("result", type=Path, metavar="OUT.h5")
+        elif subject == "spec":
+            sub.add_argument("spec", type=Path, metavar="SPEC.toml")
+            sub.add_argument(
+                "-o",
+                "--output",
+                type=Path,
+                metavar="OUT.h5",
+                help="default: SPEC.h5 in the current folder",
+            )
+            sub.add_argument(
+                "--set",
+                action="append",
+                default=[],
+                metavar="KEY=VALUE",
+                help="override a key, such as steps=1e4 or method.eta=0.1",
+            )
+            sub.add_argument(
+                "--recompute",
+                action="store_true",
+                help="discard stored work that the spec cannot use",
+            )
+        return sub.add_argument
+
+    add = command(_sweep, "spec")
+    add("--jobs", type=int, metavar="N", help="threads; default: the cores that we may use")
+    add("--dry-run", action="store_true", help="count the runs, memory and file size, and stop")
+    add("--shard", type=_shard, metavar="I/N", help="compute share I of N, counted from 0")
+    add("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler")
+    command(_status, "result")
+    command(_merge, "result")
+    add = command(_slurm, "spec")
+    add("--shards", type=int, required=True, metavar="N", help="the size of the job array")
+    add("--submit", action="store_true", help="submit the scripts after writing them")
+    add(
+        "--sbatch",
+        action="append",
+        default=[],
+        metavar="OPTION",
+        help="a site option, as in --sbatch=--time=4:00:00; or put them all after --",
+    )
+    fit, plot = command(_fit, "result"), command(_plot, "result")
+    for add in (fit, plot):
+        add(
+            "--metric",
+            action="append",
+            metavar="NAME",
+            help="the curve; default: gap, or soft_gap with entropy",
+        )
+        add("--against", action="append", metavar="KEY", help="scale across this swept parameter")
+        add("--of", metavar="WHAT", help="what scales: constant, rate, final or hitting_time")
+        add("--best", metavar="KEY", help="keep each method at its best value of this key")
+        add(
+            "--by",
+            choices=["final", "area", "hitting_time"],
+            help="what best means; default: final",
+        )
+        add("--law", choices=["power", "geometric"], help="force the law")
+        add("--window", type=float, nargs=2, metavar=("FIRST", "LAST"), help="force the range of t")
+    check = command(_check, "result")
+    for add in (fit, plot, check):
+        add(
+            "--where", action="append", type=_pair, metavar="KEY=VALUE", help="keep only these runs"
+        )
+    fit("--csv", type=Path, metavar="FILE", help="also write one row per run")
+    check("--csv", type=Path, metavar="FILE", help="also write one row per run and theorem")
+    plot("--kind", help="curves (the default), slope, heatmap or simplex")
+    plot("-o", "--output", type=Path, required=True, metavar="FILE", help=".pdf, .png or .svg")
+    command(_report, "result")("-o", "--output", type=Path, required=True, metavar="FILE.html")
+    command(_list)
+    return parser
+
+
+def _output(args: Any) -> Path:
+    return args.output or Path(args.spec.stem + ".h5")
+
+
+def _sweep(args: Any) -> None:
+    """run a spec, or resume it, and print the fitted rates"""
+    from fastpg.sweep import spec
+    from fastpg.sweep.runner import Options, Sweep
+
+    options = Options(_output(args), args.jobs, args.shard, args.scheduler, args.recompute, True)
+    sweep = Sweep(spec.read(args.spec, dict(map(spec.setting, args.set))), options)
+    if args.dry_run:
+        print(sweep.describe())
+        print(f"memory: about {sweep.peak_bytes() / 1e6:,.0f} MB with {sweep.jobs} jobs")
+        print(f"file size: about {sweep.batcher.result_bytes() / 1e6:,.1f} MB")
+        return
+    log.info(sweep.describe())
+    if (results := sweep.run()) is None:
+        log.info("the shard is done; when all are, run: fastpg merge %s", options.output)
+        return
+    log.info("the results are in %s", options.output)
+    _show(results.summary())
+
+
+def _status(args: Any) -> None:
+    """count the finished, running, missing and diverged runs"""
+    from fastpg.store.read import status
+
+    for name, count in status(args.result).items():
+        print(f"{name:9}{count}")
+
+
+def _merge(args: Any) -> None:
+    """join the shards' work into the result file"""
+    from fastpg.store.merge import merge
+
+    merge(args.result)
+    log.info("%s is complete", args.result)
+
+
+def _slurm(args: Any) -> None:
+    """write or submit a Slurm job array with a dependent merge"""
+    from fastpg.sweep import slurm
+
+    jobs = slurm.write(args.spec, args.set, _output(args), args.shards, args.sbatch, args.recompute)
+    print(slurm.submit(jobs) if args.submit else f"To submit the jobs: {slurm.command(jobs)}")
+
+
+def _open(args: Any) -> Any:
+    from fastpg.results import Results
+
+    results = Results.open(args.result)
+    for target in (getattr(args, "csv", None), getattr(args, "output", None)):
+        if target and target.resolve() == args.result.resolve():
+            raise InputError(f"{target} is the result file itself; choose another name")
+        if target and not target.parent.is_dir():
+            raise InputError(f"cannot write {target}: the folder {target.parent} does not exist")
+    if results.partial:
+        log.warning(results.partial)
+    return results
+
+
+def _options(args: Any, *names: str) -> dict[str, Any]:
+    """The analysis options that were given; a flag given once is a single value."""
+    given = {name: value for name in names if (value := getattr(args, name)) is not None}
+    options = {k: v[0] if isinstance(v, list) and len(v) == 1 else v for k, v in given.items()}
+    if args.where:
+        if len(dict(args.where)) < len(args.where):
+            raise InputError("--where names a key twice")
+        options["where"] = dict(args.where)
+    return options
+
+
+def _fit(args: Any) -> None:
+    """print the fitted laws beside the predicted ones"""
+    from fastpg import analysis
+
+    results, options = _open(args), _options(args, "metric", "best", "by", "law", "window")
+    if len(args.metric or ()) > 1 or len(args.against or ()) > 1:
+        raise InputError("fit takes one --metric and one --against")
+    if args.of and not args.against:
+        raise InputError("--of needs --against")
+    if args.against:
+        _show(results.scaling(args.against[0], **options | _options(args, "of")))
+    else:
+        _show(results.summary(**options))
+    if args.csv:
+        analysis.write_csv(results.fit(**options), args.csv)
+
+
+def _check(args: Any) -> int:
+    """test every theorem that applies against every run"""
+    from fastpg import analysis
+
+    verdicts = _open(args).check(**_options(args))
+    _show(analysis.check_summary(verdicts))
+    if args.csv:
+        analysis.write_csv(verdicts, args.csv)
+    return int((verdicts["verdict"] == "violated").any())
+
+
+def _plot(args: Any) -> None:
+    """draw one figure"""
+    if args.output.suffix.lower() not in (".pdf", ".png", ".svg"):
+        raise InputError(f"{args.output}: the figure must be a .pdf, .png or .svg")
+    names = "kind", "metric", "against", "of", "best", "by", "law", "window"
+    _open(args).plot(args.output, **_options(args, *names))
+
+
+def _report(args: Any) -> None:
+    """write one HTML page of tables and figures"""
+    _open(args).report(args.output)
+
+
+def _list(args: Any) -> None:
+    """show the problems, methods and metrics, with their keys"""
+    from fastpg.sweep.listing import sections
+    from fastpg.terminal import print_rows
+
+    for title, rows in sections().items():
+        print_rows([title, "keys (default)", "meaning"], rows, wrap=True)
+        print()
+
+
+def _show(frame: Any) -> None:
+    from fastpg.terminal import print_frame
+
+    print_frame(frame)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Exit status: 0 done, 2 bad input, 128 + the signal after an interruption, 1 otherwise."""
+    words = list(sys.argv[1:] if argv is None else argv)
+    if words[:1] == ["slurm"] and "--" in words:
+        k = words.index("--")
+        words[k:] = [f"--sbatch={option}" for option in words[k + 1 :]]
+    args = _parser().parse_args(words)
+    handler = logging.StreamHandler()
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        return args.action(args) or 0
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (InputError, OSError, MemoryError) as error:
+        log.error("fastpg: %s", error)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt as stop:
+        log.error("fastpg: stopped" + "; the same command resumes" * (args.action is _sweep))
+        return 128 + getattr(stop, "number", 2)
+    finally:
+        log.removeHandler(handler)

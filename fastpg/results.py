@@ -1,0 +1,103 @@
+"""The results of a sweep, in memory or from a file: a thin front over the store and the analysis."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastpg import analysis
+from fastpg.errors import suggest
+from fastpg.store import read
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
+
+NOT_PER_RUN = ("t", "target", "target_metric", "state", "theta", "spec", "parameters")
+BOOKKEEPING = ("state_size", "theta_size", "recorded")
+
+
+class Results(Mapping[str, Any]):
+    """Columns by name, as NumPy arrays with one row per run: `results["gap"]`, `results["t"]`."""
+
+    def __init__(self, columns: Mapping[str, Any], partial: str = "") -> None:
+        self.columns = columns
+        self.partial = partial
+        """Empty, or a sentence on how much of an unfinished sweep this is."""
+
+    @classmethod
+    def open(cls, path: Path) -> "Results":
+        return cls(*read.read(path))
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self.columns:
+            raise KeyError(f"no column '{name}'; {suggest(name, self.columns)}")
+        return self.columns[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.columns
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.columns)
+
+    def __len__(self) -> int:
+        return len(self.columns)
+
+    def __repr__(self) -> str:
+        return f"<Results of {len(self['seed']):,} runs at {len(self['t']):,} saved times>"
+
+    @property
+    def runs(self) -> "DataFrame":
+        """One row per run: its parameters, status and constants."""
+        import pandas
+
+        names = [name for name in self if name not in (*NOT_PER_RUN, *BOOKKEEPING)]
+        return pandas.DataFrame(
+            {name: self[name] for name in names if read.rank(self.columns, name) == 1}
+        )
+
+    def theta(self, row: int) -> np.ndarray:
+        """A run's theta at its horizon: (S, A) for a tabular policy, else a vector."""
+        sizes = self["theta_size"]
+        end = sizes[: range(len(sizes))[row] + 1].sum()
+        theta = self["theta"][end - sizes[row] : end]
+        tabular = self["policy"][row] in ("softmax", "escort")
+        return theta.reshape(self["states"][row], -1) if tabular else theta
+
+    def fit(self, **options: Any) -> "DataFrame":
+        """The law, constant and rate of each run. Options: metric, law, window, where, best, by."""
+        return analysis.fit(self.columns, **options)
+
+    def summary(self, **options: Any) -> "DataFrame":
+        """The fits summarised over seeds, with intervals. It takes the options of `fit`."""
+        return analysis.summary(self.columns, **options)
+
+    def scaling(self, against: str, **options: Any) -> "DataFrame":
+        """How a constant, rate, final value or hitting time (`of`) scales with a swept parameter."""
+        return analysis.scaling(self.columns, against, **options)
+
+    def check(self, **options: Any) -> "DataFrame":
+        """The verdict of each theorem on each run."""
+        return analysis.check(self.columns, **options)
+
+    def plot(self, path: str | PathLike[str] | None = None, **options: Any) -> "Figure":
+        """A figure, saved too if a path is given. Options: kind, against, of, and those of `fit`."""
+        figure = analysis.plot(self.columns, **options)
+        if path is not None:
+            figure.savefig(path)
+        return figure
+
+    def report(self, path: str | PathLike[str]) -> None:
+        """Write one self-contained HTML page of tables and figures."""
+        Path(path).write_text(analysis.report(self.columns), encoding="utf-8")
+
+
+def load(path: str | PathLike[str]) -> Results:
+    """Open a result file. Of a sweep that is still running it gives the finished runs, and warns."""
+    results = Results.open(Path(path))
+    if results.partial:
+        warnings.warn(results.partial, stacklevel=2)
+    return results

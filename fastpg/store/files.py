@@ -1,0 +1,162 @@
+"""Writing and opening HDF5 files. No file is ever changed in place: HDF5 is not safe against crashes."""
+
+import io
+import os
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from fastpg.errors import InputError, StoreError
+
+FORMAT_VERSION = 1
+CHUNK_BYTES = 2**18
+
+
+class _Guarded(io.FileIO):
+    """A file whose writes never fail, because h5py crashes on a full disk.
+
+    After an error it keeps the writes in memory, until `check` is called at a safe moment.
+    """
+
+    error: OSError | None = None
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path, "x+")
+        self.unwritten: list[tuple[int, bytes]] = []
+
+    def write(self, data: Any) -> int:
+        start, view = self.tell(), memoryview(data).cast("B")
+        try:
+            done = 0
+            while done < len(view) and not self.error:
+                done += super().write(view[done:])
+        except OSError as error:
+            self.error = error
+        if self.error:
+            self.unwritten.append((start, bytes(view)))
+            self.seek(start + len(view))
+        return len(view)
+
+    def readinto(self, buffer: Any) -> int:
+        start, view = self.tell(), memoryview(buffer).cast("B")
+        count = super().readinto(view) or 0
+        for offset, data in self.unwritten:
+            low, high = max(start, offset), min(start + len(view), offset + len(data))
+            if low < high:
+                view[low - start : high - start] = data[low - offset : high - offset]
+                count = max(count, high - start)
+        return count
+
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self.error = error
+            return 0
+
+    def check(self) -> None:
+        if self.error:
+            raise self.error
+
+
+@contextmanager
+def writing(
+    path: Path, scratch: Path, verify: Callable[[Path], None] | None = None
+) -> Iterator[tuple[Any, Callable[[], None]]]:
+    """An HDF5 file that appears at `path` whole and on disk, or not at all.
+
+    Also gives a function that raises if the disk has refused a write so far.
+    """
+    temporary = scratch / f"{uuid.uuid4().hex}.tmp"
+    try:
+        scratch.mkdir(parents=True, exist_ok=True)
+        with _Guarded(temporary) as raw:
+            with h5py.File(raw, "w", libver=("v108", "v108"), track_order=True) as file:
+                file.attrs["format_version"] = FORMAT_VERSION
+                yield file, raw.check
+            raw.check()
+            os.fsync(raw.fileno())
+        if verify:
+            verify(temporary)
+        temporary.replace(path)
+        _sync_folder(path.parent)
+    except (FileNotFoundError, StoreError):
+        raise
+    except OSError as error:
+        reason = error.strerror or error
+        raise StoreError(f"cannot write {path}: {reason}. Earlier results are intact.") from None
+    finally:
+        with suppress(OSError):
+            temporary.unlink()
+
+
+def _sync_folder(folder: Path) -> None:
+    with suppress(OSError):  # some file systems cannot
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def create(group: Any, name: str, shape: tuple[int, ...], dtype: Any) -> Any:
+    """A checksummed dataset. Only whole numbers are compressed: measured values hardly shrink."""
+    if np.dtype(dtype) == object:
+        return group.create_dataset(name, shape, h5py.string_dtype())
+    if 0 in shape or not shape:
+        return group.create_dataset(name, shape, dtype)
+    chunks, room = [], CHUNK_BYTES // 8
+    for size in shape[::-1]:
+        pieces = -(-size // max(room, 1))
+        chunks.insert(0, -(-size // pieces))
+        room //= chunks[0]
+    packed = {"compression": "gzip", "compression_opts": 1, "shuffle": True}
+    options = {} if np.dtype(dtype).kind == "f" or shape[0] < 1000 else packed
+    return group.create_dataset(
+        name, shape, dtype, chunks=tuple(chunks), fletcher32=True, **options
+    )
+
+
+def put(group: Any, columns: Mapping[str, np.ndarray]) -> None:
+    for name, values in columns.items():
+        create(group, name, values.shape, values.dtype)[...] = values
+
+
+class Stored(Mapping[str, Any]):
+    """The datasets of a file or group, with text as str."""
+
+    def __init__(self, group: Any) -> None:
+        self.group, self.attrs = group, group.attrs
+        self.datasets = {k: v for k, v in group.items() if isinstance(v, h5py.Dataset)}
+
+    def __getitem__(self, name: str) -> Any:
+        dataset = self.datasets[name]
+        return dataset.asstr() if dataset.dtype == object else dataset
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.datasets)
+
+    def __len__(self) -> int:
+        return len(self.datasets)
+
+
+def open_file(path: Path) -> Any:
+    """Raises OSError if the file is damaged, and InputError if it is not ours or is too new."""
+    # Through a Python file, HDF5 takes no lock and cannot clash with the user's own open handle.
+    file = h5py.File(io.FileIO(path), "r")
+    version = file.attrs.get("format_version")
+    if not isinstance(version, np.integer):
+        file.close()
+        raise InputError(f"{path} is not a fastpg result file")
+    if version > FORMAT_VERSION:
+        file.close()
+        raise InputError(
+            f"{path} has format version {version}, and this fastpg reads up to {FORMAT_VERSION}; "
+            "upgrade fastpg"
+        )
+    return file

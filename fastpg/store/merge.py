@@ -1,0 +1,180 @@
+"""From stored rows to the result: one file, or the same columns in memory."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fastpg.errors import InputError, StoreError
+from fastpg.store import blocks, files
+from fastpg.store.blocks import Block
+from fastpg.store.catalogue import Catalogue, Match, Source, list_sources, parts_folder, retrying
+from fastpg.store.manifest import Manifest
+from fastpg.store.parts import MANIFEST
+
+BLOCK_BYTES = 2**25
+NO_NAME = "This is a netCDF dimension but not a netCDF variable."
+DIMENSIONS = {
+    "t": ("t",),
+    "target": ("target",),
+    "target_metric": ("target",),
+    "hitting_time": ("run", "target"),
+    "state": ("state_index",),
+    "theta": ("theta_index",),
+    "pi": ("run", "t", "state_id", "action"),
+}
+
+
+class Incomplete(StoreError):
+    """Some runs are not finished."""
+
+
+def read_manifest(output: Path) -> Manifest | None:
+    """The manifest of a sweep that is not merged yet."""
+    path = parts_folder(output) / MANIFEST
+    try:
+        return Manifest.load(path)
+    except FileNotFoundError:
+        if not output.exists():
+            raise InputError(f"{output} does not exist, and no sweep has started on it") from None
+        return None
+    except (OSError, KeyError, RuntimeError):
+        raise StoreError(f"{path} is damaged; run the sweep again to restore it") from None
+
+
+def assemble(match: Match, runs: np.ndarray, shapes: Any = None) -> Block:
+    """The result's columns for these finished runs."""
+    manifest = match.manifest
+    stored = match.catalogue.read(match.rows[runs], manifest.axes, shapes)
+    ids = stored.pop("id").astype(">u8").tobytes().hex(" ", 8).split()
+    status = np.array(["ok", "diverged"], object)[stored.pop("diverged")]
+    del stored["reached"]
+    planned = {name: manifest.runs[name][runs] for name in ("seed", "instance", "steps", "group")}
+    cells = {name: column[manifest.runs["cell"][runs]] for name, column in manifest.cells.items()}
+    return {"id": np.array(ids, object), **planned, **cells, "status": status, **stored}
+
+
+def _in_blocks(match: Match, shapes: dict[str, tuple[int, ...]]) -> Iterator[np.ndarray]:
+    catalogue, manifest = match.catalogue, match.manifest
+    traces = sum(len(manifest.times) * prod(shape[1:]) for shape in shapes.values() if shape)
+    ragged = sum(catalogue.ragged_sizes(name, match.rows) for name in blocks.RAGGED)
+    filled = np.cumsum(8 * (ragged + traces + len(shapes) + len(manifest.cells))) // BLOCK_BYTES
+    yield from np.split(np.arange(len(manifest)), np.flatnonzero(np.diff(filled)) + 1)
+
+
+def _write_result(file: Any, check: Callable[[], None], match: Match) -> None:
+    manifest, shapes = match.manifest, match.catalogue.shapes(match.rows)
+    file.attrs.update(manifest.attributes | {"digest": manifest.digest})
+    totals = {name: match.catalogue.ragged_sizes(name, match.rows).sum() for name in blocks.RAGGED}
+    files.put(file, manifest.axes)
+    datasets, written = {}, dict.fromkeys(blocks.RAGGED, 0)
+    for runs in _in_blocks(match, shapes):
+        for name, values in assemble(match, runs, shapes).items():
+            if name in blocks.COORDINATES:
+                continue
+            if name not in datasets:
+                shape = (totals.get(name, len(manifest)), *values.shape[1:])
+                datasets[name] = files.create(file, name, shape, values.dtype)
+            start = written.get(name, runs[0])
+            datasets[name][start : start + len(values)] = values
+            if name in written:
+                written[name] += len(values)
+            check()
+    _label(file, lambda name, rank: DIMENSIONS.get(name, ("run", "t")[:rank]))
+    for key, arrays in manifest.problems.items():
+        group = file.create_group(f"problems/{key}", track_order=True)
+        files.put(group, arrays)
+        _label(group, lambda name, rank: [f"{name}_axis_{k}" for k in range(rank)])
+
+
+def _label(group: Any, dimensions: Callable[[str, int], Sequence[str]]) -> None:
+    """Put a dimension scale on every axis: xarray refuses a file that is half labelled."""
+    scales = {}
+    for name, dataset in list(files.Stored(group).datasets.items()):
+        for axis, dimension in enumerate(dimensions(name, dataset.ndim)):
+            if dimension not in scales:
+                size, label = dataset.shape[axis], dimension
+                if dimension not in group:
+                    group.create_dataset(dimension, (size,), np.float32)
+                    label = f"{NO_NAME}{size:10d}"
+                scales[dimension] = group[dimension]
+                scales[dimension].make_scale(label)
+            if dimension != name:
+                dataset.dims[axis].attach_scale(scales[dimension])
+
+
+def _verify(path: Path) -> None:
+    """Read every number back, which tests its checksum."""
+    with files.open_file(path) as file:
+        for dataset in files.Stored(file).datasets.values():
+            if dataset.chunks:
+                rows = dataset.chunks[0] * max(
+                    1, BLOCK_BYTES // (8 * dataset.size // len(dataset) * dataset.chunks[0])
+                )
+                for start in range(0, len(dataset), rows):
+                    dataset[start : start + rows]
+
+
+def _describe_missing(match: Match) -> str:
+    manifest, missing = match.manifest, np.flatnonzero(~match.finished)
+    lines = [f"{len(missing):,} of {len(manifest):,} runs are not finished; the parts are kept"]
+    for run in missing[:10]:
+        facts = {name: manifest.runs[name][run] for name in ("id", "seed", "steps", "cell")}
+        name = manifest.cells["name"][facts["cell"]]
+        lines.append(
+            f"  run {run} (id {facts['id']:016x}, {name}, seed {facts['seed']}): "
+            f"{match.reached[run]:,} of {facts['steps']:,} steps"
+        )
+    return "\n".join(lines + [f"  and {len(missing) - 10:,} more"] * (len(missing) > 10))
+
+
+def merge(output: Path, manifest: Manifest | None = None, fresh: Sequence[Block] = ()) -> None:
+    """Write the result from the stored rows and the `fresh` blocks, and only then delete the parts."""
+
+    def attempt() -> None:
+        wanted = manifest or read_manifest(output)
+        sources = list_sources(output)
+        if wanted is None:
+            return
+        match = Catalogue([*sources, *map(Source, fresh)]).match(wanted)
+        if not match.finished.all():
+            raise Incomplete(_describe_missing(match))
+        if len(match.unclaimed()) and not wanted.discards:
+            raise StoreError(
+                f"another sweep has stored other runs for {output}; nothing was replaced"
+            )
+        if not sources or sources[0].digest != wanted.digest:
+            with files.writing(output, parts_folder(output), _verify) as (file, check):
+                _write_result(file, check, match)
+        _clean(output, [source.path for source in sources if source.path and not source.digest])
+
+    retrying(attempt)
+
+
+def _clean(output: Path, merged: list[Path]) -> None:
+    folder = parts_folder(output)
+    for path in merged:
+        path.unlink(missing_ok=True)
+    for path in folder.glob("part-*.h5"):
+        try:
+            files.open_file(path).close()
+        except OSError:
+            path.unlink(missing_ok=True)
+    for path in [*folder.glob("*.tmp"), *folder.glob("*.damaged"), folder / MANIFEST]:
+        path.unlink(missing_ok=True)
+    with suppress(OSError):
+        folder.rmdir()
+
+
+def in_memory(match: Match) -> dict[str, Any]:
+    """The columns of the finished runs, as a result file would give them."""
+    attributes = match.manifest.attributes
+    columns: dict[str, Any] = assemble(match, np.flatnonzero(match.finished))
+    return columns | {
+        "spec": attributes["spec"],
+        "parameters": json.loads(attributes["parameters"]),
+    }

@@ -1,0 +1,92 @@
+"""Reading a result, whether it is merged or still running."""
+
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from fastpg.errors import InputError, StoreError
+from fastpg.store import files
+from fastpg.store.catalogue import Catalogue, list_sources, retrying
+from fastpg.store.merge import NO_NAME, in_memory, read_manifest
+
+
+class FileColumns(Mapping[str, Any]):
+    """A result file's columns, each read when it is first asked for."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            self.stored = files.Stored(files.open_file(path))
+            attributes = self.stored.attrs
+            self._loaded = {
+                "spec": attributes["spec"],
+                "parameters": json.loads(attributes["parameters"]),
+            }
+        except (OSError, KeyError, RuntimeError) as error:
+            raise InputError(f"{path} cannot be read as a fastpg result: {error}") from None
+        self._names = [
+            name
+            for name, dataset in self.stored.datasets.items()
+            if not dataset.attrs.get("NAME", b"").startswith(NO_NAME.encode())
+        ] + list(self._loaded)
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._loaded:
+            try:
+                self._loaded[name] = self.stored[name][:]
+            except OSError as error:
+                raise StoreError(f"{self.path} is damaged in '{name}': {error}") from None
+        return self._loaded[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
+def rank(columns: Mapping[str, Any], name: str) -> int:
+    """The number of a column's axes, without reading it."""
+    return (
+        columns.stored.datasets[name].ndim
+        if isinstance(columns, FileColumns)
+        else columns[name].ndim
+    )
+
+
+def read(output: Path) -> tuple[Mapping[str, Any], str]:
+    """The columns of the finished runs, and a sentence if they are not the whole sweep."""
+
+    def attempt() -> tuple[Mapping[str, Any], str]:
+        if (manifest := read_manifest(output)) is None:
+            return FileColumns(output), ""
+        match = Catalogue(list_sources(output)).match(manifest)
+        if match.finished.all():
+            return in_memory(match), ""
+        seen = (
+            f"{output} is unfinished: {match.finished.sum():,} of {len(manifest):,} runs are done"
+        )
+        if match.finished.any():
+            return in_memory(match), f"{seen}, and only those were read"
+        if output.exists():
+            return FileColumns(output), f"{seen}, so its earlier result was read"
+        raise StoreError(seen)
+
+    return retrying(attempt)
+
+
+def status(output: Path) -> dict[str, int]:
+    """How many runs are finished, running (that is, have a checkpoint), missing and diverged."""
+
+    def attempt() -> dict[str, int]:
+        if manifest := read_manifest(output):
+            return Catalogue(list_sources(output)).match(manifest).counts()
+        states = FileColumns(output)["status"]
+        diverged = int((states == "diverged").sum())
+        return {"finished": len(states), "running": 0, "missing": 0, "diverged": diverged}
+
+    return retrying(attempt)

@@ -1,0 +1,150 @@
+"""Turning a method's `"theory"` and `"1/tau"` into numbers."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from fastpg.errors import InputError, suggest
+from fastpg.methods.rule import Rule
+from fastpg.methods.rules import Setting
+
+WORDS = ("name", "init", "policy", "estimator")
+NESTED_WORDS = ("kind", "schedule", "features", "activation", "error", "baseline")
+FUNCTIONS = {name: getattr(math, name) for name in ("sqrt", "log", "exp", "floor", "ceil")}
+FUNCTIONS |= {"min": min, "max": max}
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a method's numbers may depend on. The two functions are costly, so they wait."""
+
+    gamma: float
+    states: int
+    actions: int
+    steps: int
+    reward_bounds: Callable[[], tuple[float, float]]
+    action_gap: Callable[[], float]
+
+
+def kind_of(value: Any, tag: str = "kind") -> str:
+    """The name in `key = "name"` or `key = { kind = "name" }`."""
+    if isinstance(value, Mapping):
+        value = next((each for key, each in value.items() if key.lower() == tag), "")
+    return str(value).strip().lower()
+
+
+def with_default_eta(rule: Rule, keys: Mapping[str, Any], where: str) -> dict[str, Any]:
+    """`eta` is "theory" where a theorem gives a step, required elsewhere, and refused if unused."""
+    if not rule.reads("eta") or kind_of(keys.get("tau"), "schedule") == "decay":
+        if "eta" in keys and not (rule.reads("eta") and keys["eta"] == "theory"):
+            cause = (
+                "the decay schedule sets it to 1 / tau"
+                if rule.reads("eta")
+                else "the rule takes none"
+            )
+            raise InputError(f"{where}: eta has no meaning here: {cause}")
+        return {key: value for key, value in keys.items() if key != "eta"}
+    exact = kind_of(keys.get("estimator", "exact")) == "exact"
+    if "eta" not in keys and not (rule.theory and (exact or rule.clips)):
+        raise InputError(f"{where}: the key 'eta' is required: no theorem gives this method a step")
+    return {"eta": "theory", **keys}
+
+
+class Resolver:
+    """Evaluates the strings among a method's numbers, each in terms of the others."""
+
+    def __init__(self, rule: Rule, keys: Mapping[str, Any], context: Context, where: str) -> None:
+        self.rule, self.keys, self.context, self.where = rule, keys, context, where
+        self.open: list[str] = []
+
+    def resolved(self) -> dict[str, Any]:
+        return {key: self._top(key, value) for key, value in self.keys.items()}
+
+    def _top(self, key: str, value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {
+                name: each
+                if name.lower() in NESTED_WORDS
+                else self._number(f"{key}.{name}", each, value)
+                for name, each in value.items()
+            }
+        return value if key in WORDS else self._number(key, value, {})
+
+    def _number(self, key: str, value: Any, siblings: Mapping[str, Any]) -> Any:
+        if not isinstance(value, str):
+            return value
+        if key in self.open:
+            raise InputError(
+                f"{self.where}: {key} depends on itself: {' -> '.join([*self.open, key])}"
+            )
+        self.open.append(key)
+        try:
+            word = value.strip().lower()
+            return self._theory() if word == "theory" else self._evaluate(key, value, siblings)
+        finally:
+            self.open.pop()
+
+    def _evaluate(self, key: str, text: str, siblings: Mapping[str, Any]) -> float:
+        from simpleeval import InvalidExpression, SimpleEval
+
+        evaluator = SimpleEval(
+            functions=FUNCTIONS, names=lambda node: self._name(node.id, key, siblings)
+        )
+        try:
+            result = evaluator.eval(text.replace("^", "**"))
+            if isinstance(result, bool | str):
+                raise TypeError("it is not a number")
+            return float(result)
+        except InputError:
+            raise
+        except (InvalidExpression, ArithmeticError, SyntaxError, TypeError, ValueError) as error:
+            raise InputError(
+                f"{self.where}: {key} = {text!r} cannot be computed: {error}"
+            ) from None
+
+    def _name(self, name: str, key: str, siblings: Mapping[str, Any]) -> Any:
+        defaults = {k: v for k, v in self.rule.own_keys.items() if v is not ...}
+        top = {"tau": 0.0, "barrier": 0.0, **defaults, **self.keys}
+        numbers = [
+            *(k for k in top if k not in WORDS),
+            *(k for k in siblings if k not in NESTED_WORDS),
+        ]
+        known = [*numbers, "theory", "steps", "gamma", "states", "actions", "action_gap"]
+        if name not in known:
+            raise InputError(
+                f"{self.where}: {key} uses the unknown name '{name}'; {suggest(name, known)}"
+            )
+        if name in siblings:
+            return self._number(f"{key.partition('.')[0]}.{name}", siblings[name], siblings)
+        if isinstance(top.get(name), Mapping):
+            raise InputError(f"{self.where}: {key} cannot use {name}, which changes with t")
+        if name in top:
+            return self._number(name, top[name], {})
+        if name == "theory":
+            return self._theory()
+        return self.context.action_gap() if name == "action_gap" else getattr(self.context, name)
+
+    def _first(self, key: str) -> float:
+        """A regulariser's weight; of a schedule the first, which is the largest."""
+        value = self._top(key, self.keys.get(key, 0.0))
+        value = value.get("start") if isinstance(value, Mapping) else value
+        if not isinstance(value, int | float) or not value >= 0:
+            raise InputError(f"it needs {key} to be a number that is not negative")
+        return value
+
+    def _theory(self) -> float:
+        context, policy = self.context, kind_of(self.keys.get("policy", "softmax"))
+        try:
+            if self.rule.theory is None or policy != "softmax":
+                raise InputError("no theorem gives this method a step; give eta a number")
+            low, high = context.reward_bounds()
+            if low < 0 or high > 1:
+                raise InputError(
+                    f"the theorems assume rewards in [0, 1], and these range from {low:g} to "
+                    f"{high:g}; set rescale = true on the problem, or give eta a number"
+                )
+            sizes = context.gamma, context.states, context.actions, context.steps
+            return self.rule.theory(Setting(*sizes, self._first("tau"), self._first("barrier")))
+        except InputError as error:
+            raise InputError(f'{self.where}: eta = "theory": {error}') from None

@@ -1,0 +1,81 @@
+"""A list is an axis: from a table of a spec to its points."""
+
+from collections.abc import Collection, Mapping
+from itertools import product
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from fastpg.errors import InputError
+from fastpg.schema import Count, Real, Table
+
+MOST_RUNS = 10_000_000
+MOST_POINTS = 1_000_000
+SPACINGS = {"linspace": np.linspace, "logspace": np.geomspace}
+ROUNDED = ("steps", "states", "actions")
+
+
+class _Range(Table):
+    first: Real
+    last: Real
+    count: Count
+
+
+def require_few(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise InputError(
+            f"{what}: {count:,} is more than the {limit:,} that one sweep can hold; "
+            "split it into several specs"
+        )
+
+
+def _spaced(spacing: str, value: Any, key: str, where: str) -> list[float]:
+    if not isinstance(value, list | tuple) or len(value) != 3:
+        raise InputError(f"{where}: {key}.{spacing} must be [first, last, count]")
+    ends = _Range.parse(
+        dict(zip(_Range.model_fields, value, strict=True)), f"{where}: {key}.{spacing}"
+    )
+    require_few(ends.count, MOST_POINTS, f"{where}: the number of runs along {key}")
+    if spacing == "logspace" and min(ends.first, ends.last) <= 0:
+        raise InputError(f"{where}: {key}.logspace takes the first and last values, both positive")
+    # Twelve digits make 0.01 the number that a user would type, on every machine.
+    values = [float(f"{x:.12g}") for x in SPACINGS[spacing](ends.first, ends.last, ends.count)]
+    return list(dict.fromkeys(map(round, values))) if key in ROUNDED else values
+
+
+def _depth(value: Any) -> float:
+    """How deeply lists of numbers are nested; infinite if anything else is inside."""
+    if isinstance(value, np.ndarray):
+        return value.ndim
+    if isinstance(value, list | tuple):
+        return 1 + max(map(_depth, value), default=0)
+    return 0 if isinstance(value, int | float | np.number) else np.inf
+
+
+def points(
+    value: Any,
+    where: str,
+    ranks: Mapping[str, int] | None = None,
+    literal: Collection[str] = (),
+    key: str = "",
+) -> list[Any]:
+    """Every value that `value` stands for, with later keys varying faster."""
+    ranks = ranks or {}
+    if key.lower() in literal:
+        return [value]
+    if isinstance(value, Mapping):
+        if len(value) == 1 and (spacing := str(next(iter(value))).lower()) in SPACINGS:
+            return _spaced(spacing, *value.values(), key, where)  # type: ignore[call-arg]
+        axes = [points(each, where, ranks, literal, name) for name, each in value.items()]
+        require_few(prod(map(len, axes)), MOST_POINTS, f"{where}: the number of runs in the grid")
+        return [dict(zip(value, point, strict=True)) for point in product(*axes)]
+    if isinstance(value, np.generic) or (isinstance(value, np.ndarray) and not value.ndim):
+        return [value.item()]
+    if not isinstance(value, list | tuple | range | np.ndarray):
+        return [value]
+    if not len(value):
+        raise InputError(f"{where}: {key} is an empty list, so there is nothing to run")
+    if _depth(value) <= ranks.get(key.lower(), 0):
+        return [value.tolist() if isinstance(value, np.ndarray) else value]
+    return [point for each in value for point in points(each, where, ranks, literal, key)]

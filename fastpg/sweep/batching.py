@@ -1,0 +1,198 @@
+"""Cutting the runs into tasks, and dealing them out to shards."""
+
+import heapq
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastpg.engine import strategy
+from fastpg.engine.blueprint import Blueprint, step_cost
+from fastpg.engine.task import Task
+from fastpg.store.blocks import coordinates
+from fastpg.store.catalogue import Match
+from fastpg.sweep.plan import Plan, metric_names
+
+TASK_NANOSECONDS = 2e8
+TASK_BYTES = 2**24
+MOST_RUNS_IN_TASK = 4096
+SHARD_UNIT = 16
+"""Runs that go to a shard together: a whole number of batches on any processor."""
+COMPILE_NANOSECONDS = 3e9
+
+
+def grouped(runs: np.ndarray, *keys: np.ndarray) -> list[np.ndarray]:
+    """`runs`, split by the values of keys that are given for each of them."""
+    order = np.lexsort(keys[::-1])
+    differs = np.any([np.diff(key[order]) != 0 for key in keys], axis=0)
+    return np.split(runs[order], np.flatnonzero(differs) + 1) if len(runs) else []
+
+
+@dataclass(frozen=True, eq=False)
+class Order:
+    """A task that is not built yet: building reads its stored state."""
+
+    blueprint: Blueprint
+    runs: np.ndarray
+    reached: int
+    steps: int
+    step_cost: float
+
+    @property
+    def cost(self) -> float:
+        return self.step_cost * (self.steps - self.reached)
+
+
+class Batcher:
+    def __init__(self, plan: Plan, match: Match) -> None:
+        self.plan, self.match, self.runs = plan, match, match.manifest.runs
+        families: dict[Any, int] = {}
+        family = [families.setdefault(self._family(cell), len(families)) for cell in plan.cells]
+        self.family = np.array(family)[self.runs["cell"]]
+
+    @staticmethod
+    def _family(cell: Any) -> tuple[Any, ...]:
+        """Cells that agree in this can share a batch."""
+        table, method = cell.arena.table, cell.method
+        noise = table.noise.kind if table.noise and method.estimator.samples else None
+        pattern = id(table) if table.shape.sparse else None
+        bandit = table.shape.states == 1 and table.discount == 0
+        return method.rule, method.structure, table.shape, noise, bandit, pattern
+
+    @cached_property
+    def distinct(self) -> np.ndarray:
+        """The first of each set of runs that are the same run."""
+        keys = [self.runs[name] for name in ("recorded", "steps", "id")]
+        order = np.lexsort(keys)
+        is_first = np.append(True, np.any([np.diff(key[order]) != 0 for key in keys], axis=0))
+        return np.sort(order[is_first])
+
+    @cached_property
+    def _teams(self) -> list[tuple[Blueprint, float, np.ndarray]]:
+        """The runs that share a blueprint and a horizon, with the cost of one step of one run."""
+        keys = [self.family, self.runs["recorded"], self.runs["steps"]]
+        teams = [
+            self._team(runs) for runs in grouped(self.distinct, *(k[self.distinct] for k in keys))
+        ]
+        shapes = {
+            (b.method.rule, b.method.structure, b.shape.states, b.shape.actions)
+            for b, _, _ in teams
+        }
+        sizes = Counter(shape[:2] for shape in shapes)
+        for k, (blueprint, cost, runs) in enumerate(teams):
+            # In lanes the bits do not depend on this choice. For a single run they do, so there it
+            # must not depend on the horizon.
+            quick = cost * len(runs) * self.runs["steps"][runs[0]] < COMPILE_NANOSECONDS
+            several = sizes[blueprint.method.rule, blueprint.method.structure] > 3
+            if several and (quick or blueprint.strategy.width == 1):
+                teams[k] = replace(blueprint, any_size=True), cost, runs
+        return teams
+
+    def _team(self, runs: np.ndarray) -> tuple[Blueprint, float, np.ndarray]:
+        cell = self.plan.cells[self.runs["cell"][runs[0]]]
+        _, _, shape, noise, bandit, _ = self._family(cell)
+        problems = len(np.unique(self.plan.fingerprint[runs]))
+        chosen = strategy.choose(cell.arena.table, bandit, len(runs), len(runs) / problems)
+        metrics = metric_names(self.runs["recorded"][runs[0]])
+        blueprint = Blueprint(
+            cell.method, shape, noise, chosen, metrics, self.match.manifest.targets
+        )
+        if chosen.shares:
+            runs = np.concatenate(grouped(runs, self.plan.fingerprint[runs]))
+        return blueprint, step_cost(cell.method, shape, cell.arena.table.discount), runs
+
+    def shard_of(self, count: int) -> np.ndarray:
+        """Each run's shard. It follows from the spec alone: the costliest unit goes to the idlest."""
+        units = []
+        for blueprint, cost, runs in self._teams:
+            size = SHARD_UNIT * -(-len(runs) // (SHARD_UNIT * 64 * count))
+            if blueprint.shape.states > strategy.LARGEST_UNSHARED or len(runs) < SHARD_UNIT * count:
+                size = max(1, len(runs) // (4 * count))
+                size = size if size > 8 or blueprint.shape.states > strategy.LARGEST_UNSHARED else 8
+            cost *= self.runs["steps"][runs[0]]
+            pieces = np.split(np.sort(runs), range(size, len(runs), size))
+            units += [(-cost * len(unit), int(unit[0]), unit) for unit in pieces]
+        shard = np.full(len(self.family), -1)
+        loads = [(0.0, k) for k in range(min(count, len(units)))]
+        for cost, _, unit in sorted(units, key=lambda each: each[:2]):
+            load, k = loads[0]
+            shard[unit] = k
+            heapq.heapreplace(loads, (load - cost, k))
+        return shard
+
+    def orders(self, shard: tuple[int, int] | None) -> list[Order]:
+        """The work that remains for a shard, or for the whole sweep."""
+        wanted = ~self.match.finished
+        if shard:
+            wanted &= self.shard_of(shard[1]) == shard[0]
+        return [
+            order
+            for blueprint, cost, runs in self._teams
+            for order in self._cut(blueprint, cost, runs[wanted[runs]])
+        ]
+
+    def _cut(self, blueprint: Blueprint, cost: float, runs: np.ndarray) -> Iterator[Order]:
+        width, keys = blueprint.strategy.width, [self.match.reached[runs]]
+        if blueprint.strategy.shares:
+            keys.append(self.plan.fingerprint[runs])
+        for together in grouped(runs, *keys):
+            reached, steps = (
+                int(self.match.reached[together[0]]),
+                int(self.runs["steps"][together[0]]),
+            )
+            by_time = TASK_NANOSECONDS / (cost * (steps - reached))
+            fitting = min(by_time, TASK_BYTES / self.run_bytes(blueprint), MOST_RUNS_IN_TASK)
+            size = width * max(1, int(fitting) // width)
+            for piece in np.split(together, range(size, len(together), size)):
+                lanes = -(-len(piece) // width) * width
+                yield Order(blueprint, piece, reached, steps, cost * lanes)
+
+    def trace_bytes(self, blueprint: Blueprint) -> int:
+        return 8 * len(self.match.manifest.times) * blueprint.sizes["columns"]
+
+    def run_bytes(self, blueprint: Blueprint) -> int:
+        return blueprint.footprint[0] + self.trace_bytes(blueprint)
+
+    def result_bytes(self) -> int:
+        """About how large the result is."""
+        columns = len(metric_names(np.bitwise_or.reduce(self.runs["recorded"])))
+        rows = 8 * len(self.match.manifest.times) * columns + 40 * len(self.match.manifest.cells)
+        policies = max(b.sizes["columns"] - len(b.metrics) for b, _, _ in self._teams)
+        rows += 8 * len(self.match.manifest.times) * policies
+        states = sum(1.3 * b.footprint[1] * len(runs) for b, _, runs in self._teams)
+        return int(rows * len(self.family) + states)
+
+    def task(self, order: Order) -> Task:
+        runs, manifest = order.runs, self.match.manifest
+        used, cell = np.unique(self.runs["cell"][runs], return_inverse=True)
+        cells = [self.plan.cells[k] for k in used]
+        numbers = [each.method.numbers for each in cells]
+        if order.blueprint.noise:
+            noises = [dict(each.arena.table.noise or ()) for each in cells]
+            numbers = [
+                a | {f"noise.{k}": v for k, v in b.items()}
+                for a, b in zip(numbers, noises, strict=True)
+            ]
+        tables = {id(each.arena.table): each.arena.table for each in cells}
+        position = {key: k for k, key in enumerate(tables)}
+        times = manifest.times[manifest.times <= order.steps]
+        earlier = None
+        if order.reached:
+            earlier = self.match.catalogue.read(
+                self.match.rows[runs], coordinates(times, manifest.targets)
+            )
+        return Task(
+            order.blueprint,
+            tuple(tables.values()),
+            np.array([position[id(each.arena.table)] for each in cells])[cell],
+            self.plan.fingerprint[runs],
+            self.runs["instance"][runs],
+            self.runs["seed"][runs],
+            {name: np.array([each[name] for each in numbers])[cell] for name in numbers[0]},
+            times,
+            order.step_cost,
+            earlier,
+        )

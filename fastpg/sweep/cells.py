@@ -1,0 +1,219 @@
+"""Expanding a spec into cells: one problem, one resolved method and one horizon, over some seeds."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fastpg.errors import InputError
+from fastpg.kernels.streams import digest
+from fastpg.methods.method import Method, find_rule
+from fastpg.methods.rehearsal import rehearse
+from fastpg.methods.rule import Rule
+from fastpg.methods.rules import RULES
+from fastpg.methods.schedules import NEVER, Decay
+from fastpg.problems import parse_problem, problem_class
+from fastpg.problems.optimal import solve
+from fastpg.problems.table import ProblemTable, as_column
+from fastpg.sweep.arithmetic import Context, Resolver, kind_of, with_default_eta
+from fastpg.sweep.axes import MOST_POINTS, MOST_RUNS, points, require_few
+from fastpg.sweep.spec import Spec, numbered
+
+
+@dataclass(frozen=True, eq=False)
+class Arena:
+    """One point of a problem table, with the instance and seed of each of its runs."""
+
+    table: ProblemTable
+    instance: np.ndarray
+    seed: np.ndarray
+
+    @cached_property
+    def fingerprint(self) -> np.ndarray:
+        distinct, run = np.unique(self.instance, return_inverse=True)
+        return self.table.fingerprints(distinct)[run]
+
+    @cached_property
+    def reward_bounds(self) -> tuple[float, float]:
+        return self.table.reward_bounds(np.unique(self.instance))
+
+    @cached_property
+    def columns(self) -> dict[str, Any]:
+        table, shape = self.table, self.table.shape
+        fixed = {"problem": table.kind, "states": shape.states, "actions": shape.actions}
+        return fixed | {"gamma": table.discount}
+
+    def available(self) -> np.ndarray:
+        if not self.table.shape.masked:
+            return np.ones((1, 1, 1), bool)
+        return self.table.draw(self.instance[:1]).r > -np.inf
+
+    @cached_property
+    def action_gap(self) -> float:
+        """Delta* of the first instance."""
+        losses = -solve(self.table.draw(self.instance[:1])).advantage
+        if not (counted := losses[(losses > 0) & (losses < np.inf)]).size:
+            raise InputError("action_gap is undefined: every action of this problem is optimal")
+        return float(counted.min())
+
+    @cached_property
+    def by_instance(self) -> list["Arena"]:
+        if not self.table.random:
+            return [self]
+        cuts = np.flatnonzero(np.diff(self.instance)) + 1
+        pieces = zip(np.split(self.instance, cuts), np.split(self.seed, cuts), strict=True)
+        return [Arena(self.table, instance, seed) for instance, seed in pieces]
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    arena: Arena
+    method: Method
+    steps: int
+    group: int
+    labels: Mapping[str, str]
+
+    def key(self, rule: str) -> int:
+        """A hash of the resolved method, given its rule's identity."""
+        pieces: list[Any] = [rule, repr(self.method.structure)]
+        for name, value in sorted(self.method.numbers.items()):
+            pieces += [name, value if isinstance(value, np.ndarray) else repr(value + 0.0)]
+        return digest(*pieces)
+
+    def columns(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Its parameters: those with fixed names, and those that the user's own code names."""
+        method = self.method
+        # The engine reports the eta and tau of t = 1, which a search or the problem may decide.
+        fixed = {**self.arena.columns, **self.labels, "eta": np.nan, "tau": np.nan}
+        fixed |= {"barrier": method.barrier, "init": method.start.label}
+        fixed |= {name: as_column(value) for name, value in method.start.numbers().items()}
+        for key, component in method.components.items():
+            fixed[f"{key}.schedule" if key in ("eta", "tau") else key] = component.label
+            if component.label != "constant":
+                own = {
+                    name: value
+                    for name, value in vars(component).items()
+                    if value not in (None, NEVER)
+                }
+                fixed |= {f"{key}.{name}": as_column(value) for name, value in own.items()}
+        return fixed, dict(method.keys)
+
+
+def _where(kind: str, index: int, count: int) -> str:
+    return f"[{kind}]" if count == 1 else f"[[{kind}]] number {index + 1}"
+
+
+def problem_points(table: Mapping[str, Any], folder: Path, where: str) -> list[dict[str, Any]]:
+    keys = {key: value for key, value in table.items() if key not in ("instance", "instances")}
+    found = []
+    for kind in points(keys.get("kind"), where, key="kind"):
+        try:
+            form = problem_class(kind, folder)
+        except InputError as error:
+            raise InputError(f"{where}: {error}") from None
+        found += points(keys | {"kind": kind}, where, form.ranks, form.literal)
+    return found
+
+
+def _instances(table: Mapping[str, Any], where: str) -> np.ndarray | None:
+    if "instance" in table and "instances" in table:
+        raise InputError(f"{where}: give one of instance and instances")
+    key = next((key for key in ("instance", "instances") if key in table), None)
+    return None if key is None else numbered(key, table[key], where, counts=key == "instances")
+
+
+def _arena(keys: dict[str, Any], instances: np.ndarray | None, spec: Spec, where: str) -> Arena:
+    table, seeds = parse_problem(keys, spec.folder, where), spec.seeds
+    if instances is None:
+        return Arena(table, seeds, seeds)
+    if not table.random:
+        raise InputError(f"{where}: instance has no meaning for a problem that is not random")
+    return Arena(table, np.repeat(instances, len(seeds)), np.tile(seeds, len(instances)))
+
+
+def _method_points(spec: Spec, one_state: bool) -> list[tuple[Rule, dict[str, Any], str]]:
+    found, rules = [], {}
+    for index, table in enumerate(spec.methods):
+        where = _where("method", index, len(spec.methods))
+        policies = points(
+            table.get("policy", "softmax"), where, {"features": 2, "hidden": 1}, key="policy"
+        )
+        tabular = all(kind_of(policy) in ("softmax", "escort") for policy in policies)
+        rank = 1 if one_state else 2
+        ranks = {"features": 2, "hidden": 1, "policy": rank, "theta": rank if tabular else 1}
+        for keys in points(table, where, ranks):
+            kind = keys.pop("kind", None)
+            if id(kind) not in rules:
+                rules[id(kind)] = find_rule(kind, spec.folder, where)
+            rule = rules[id(kind)]
+            found.append((rule, with_default_eta(rule, keys, where), where))
+    return found
+
+
+def _said(value: Any) -> str:
+    """A step size or temperature as the spec gave it."""
+    if isinstance(value, Mapping):
+        name = kind_of(value, "schedule")
+        return _said(value.get("start")) if name == "constant" else name
+    if isinstance(value, int | float):
+        return repr(value + 0.0).removesuffix(".0")
+    return "theory" if kind_of(value) == "theory" else str(value).strip()
+
+
+def _labels(rule: Rule, keys: Mapping[str, Any], where: str) -> dict[str, str]:
+    name = keys.get("name", rule.name)
+    if not isinstance(name, str) or "\0" in name:
+        raise InputError(f"{where}: name must be text")
+    said = {"eta_spec": _said(keys.get("eta", "")), "tau_spec": _said(keys.get("tau", 0))}
+    return {"method": rule.name, "name": name, **said}
+
+
+def _resolve(rule: Rule, keys: Mapping[str, Any], arena: Arena, steps: int, where: str) -> Method:
+    shape = arena.table.shape
+    facts = (lambda: arena.reward_bounds), (lambda: arena.action_gap)
+    context = Context(arena.table.discount, shape.states, shape.actions, steps, *facts)
+    method = Method.parse(rule, Resolver(rule, keys, context, where).resolved(), where)
+    try:
+        if isinstance(method.tau, Decay):
+            context.action_gap()
+        return method.fitted(shape, arena.available)
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
+
+
+def expand(spec: Spec) -> Iterator[Cell]:
+    """The cells in spec order. Too large a sweep is refused before any problem is loaded."""
+    methods = cache(partial(_method_points, spec))
+    tables = []
+    for index, table in enumerate(spec.problems):
+        where = _where("problem", index, len(spec.problems))
+        tables.append((problem_points(table, spec.folder, where), _instances(table, where), where))
+    variants = min(len(methods(True)), len(methods(False))) * len(spec.steps)
+    instances = sum(len(keys) * (1 if each is None else len(each)) for keys, each, _ in tables)
+    require_few(instances * variants * len(spec.seeds), MOST_RUNS, "the number of runs")
+    require_few(
+        sum(len(keys) for keys, _, _ in tables) * variants, MOST_POINTS, "the grid's points"
+    )
+
+    group, rehearsed = 0, set()
+    for arena in (
+        _arena(keys, each, spec, where) for found, each, where in tables for keys in found
+    ):
+        shape = arena.table.shape
+        for rule, keys, where in methods(shape.states == 1):
+            labels = _labels(rule, keys, where)
+            for steps in spec.steps:
+                for piece in arena.by_instance if "action_gap" in repr(keys) else [arena]:
+                    method = _resolve(rule, keys, piece, steps, where)
+                    yield Cell(piece, method, steps, group, labels)
+                group += 1
+            if (
+                rule not in RULES.values()
+                and (shapes := (rule, method.theta_shape(shape), shape)) not in rehearsed
+            ):
+                rehearsed.add(shapes)
+                numbers = {"eta": 0.1, "tau": 0.1, "gamma": arena.table.discount, **method.keys}
+                rehearse(rule, numbers, shapes[1], (shape.states, shape.actions))

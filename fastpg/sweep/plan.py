@@ -1,0 +1,133 @@
+"""Every run of a spec, with its id, as the manifest that the store works from."""
+
+import json
+import platform
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+import fastpg
+from fastpg.engine.inputs import STORED_CONSTANTS
+from fastpg.engine.machine import processor
+from fastpg.engine.task import NUMERICS
+from fastpg.errors import InputError
+from fastpg.kernels.streams import mix
+from fastpg.methods.metrics import LARGEST_POLICY, METRICS
+from fastpg.methods.rules import RULES
+from fastpg.store.catalogue import FROM_MANIFEST, INDEX
+from fastpg.store.manifest import Manifest
+from fastpg.sweep.cells import Cell, expand
+from fastpg.sweep.spec import Spec
+
+TAKEN_NAMES = {*METRICS, *STORED_CONSTANTS, *FROM_MANIFEST, *INDEX} - {"action_gap"}
+TAKEN_NAMES |= {"t", "target", "target_metric", "hitting_time", "spec", "parameters", "problems"}
+TAKEN_NAMES |= {
+    "state",
+    "theta",
+    "state_size",
+    "theta_size",
+    "predicted_constant",
+    "predicted_rate",
+}
+TAKEN_NAMES |= {"design_rank", "design_norm", "feature_error"}
+
+
+def metric_bits(names: Sequence[str]) -> int:
+    return sum(1 << k for k, name in enumerate(METRICS) if name in names)
+
+
+def metric_names(bits: int) -> tuple[str, ...]:
+    return tuple(name for k, name in enumerate(METRICS) if bits >> k & 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    cells: list[Cell]
+    fingerprint: np.ndarray
+    """Of each run's problem."""
+    manifest: Manifest
+
+
+def make_plan(spec: Spec) -> Plan:
+    cells = list(expand(spec))
+    _check_metrics(spec, cells)
+    cell = np.repeat(np.arange(len(cells)), [len(each.arena.seed) for each in cells])
+    instance, seed, fingerprint = (
+        np.concatenate([getattr(each.arena, name) for each in cells])
+        for name in ("instance", "seed", "fingerprint")
+    )
+    identity = cache(lambda rule: rule.name if rule in RULES.values() else rule.identity)
+    keys = np.array([each.key(identity(each.method.rule)) for each in cells], np.uint64)
+    bits = cache(metric_bits)
+    per_cell = {
+        "steps": [each.steps for each in cells],
+        "group": [each.group for each in cells],
+        "recorded": [bits((*each.method.default_metrics(), *spec.record)) for each in cells],
+    }
+    runs = {name: np.array(values, np.int64)[cell] for name, values in per_cell.items()}
+    runs |= {"seed": seed, "instance": instance, "cell": cell}
+    runs["id"] = mix(NUMERICS, keys[cell], fingerprint, instance, seed)
+    parameters = _parameters(cells)
+    attributes = {
+        "spec": spec.text,
+        "parameters": json.dumps([*parameters, "steps"]),
+        "versions": _versions(),
+        "processor": f"{platform.machine()} {processor()[0]}",
+    }
+    arenas = {int(each.arena.fingerprint[0]): each.arena for each in cells}
+    problems = {f"{key:016x}": arrays for key, a in arenas.items() if (arrays := a.table.archive())}
+    manifest = Manifest(runs, parameters, spec.times, spec.targets, attributes, problems)
+    return Plan(cells, fingerprint, manifest)
+
+
+def _check_metrics(spec: Spec, cells: list[Cell]) -> None:
+    named = {*spec.record, *(name for name, _ in spec.targets)}
+    if "zeta" in named and not any(cell.method.soft for cell in cells):
+        raise InputError("the metric zeta needs a method with a constant tau > 0")
+    if "pi" in named:
+        shapes = {cell.arena.table.shape for cell in cells}
+        if (
+            pairs := max(s.states for s in shapes) * max(s.actions for s in shapes)
+        ) > LARGEST_POLICY:
+            raise InputError(
+                f"record: the policy has {pairs:,} entries, and at most {LARGEST_POLICY:,} can be "
+                "saved at every time; the final theta is always kept"
+            )
+
+
+def _parameters(cells: list[Cell]) -> dict[str, np.ndarray]:
+    """One column for each key. A user's key gets its table's name in front if its own is taken."""
+    of_problem = cache(lambda table_of: table_of.table.columns())
+    rows = [(*cell.columns(), of_problem(cell.arena)) for cell in cells]
+    taken = TAKEN_NAMES | rows[0][0].keys()
+    problem_keys = {key for _, _, keys in rows for key in keys} | {"action_gap"}
+    columns: dict[str, list[Any]] = {}
+    for k, (fixed, own, problem) in enumerate(rows):
+        named = {f"problem.{n}" if n in taken else n: value for n, value in problem.items()}
+        named |= {
+            f"method.{n}" if n in taken or n in problem_keys else n: v for n, v in own.items()
+        }
+        for name, value in (fixed | named).items():
+            if name not in columns:
+                columns[name] = [None] * len(rows)
+            columns[name][k] = value
+    return {name.replace("/", "_"): _column(values) for name, values in columns.items()}
+
+
+def _column(values: list[Any]) -> np.ndarray:
+    kinds = set(map(type, values))
+    if str in kinds:
+        return np.array(["" if value is None else str(value) for value in values], object)
+    return np.array(values, np.int64 if kinds == {int} else float)
+
+
+@cache
+def _versions() -> str:
+    versions = {name: version(name) for name in ("numba", "numpy", "h5py")}
+    return json.dumps(
+        {"fastpg": fastpg.__version__, "python": platform.python_version(), **versions}
+    )

@@ -1,0 +1,57 @@
+"""Telling the user how far a sweep is: a bar on a terminal, and plain lines in a log."""
+
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+LOG_SECONDS = 30.0
+Measure = Callable[[], tuple[float, int]]
+"""The share of the work that is done, and the number of finished runs."""
+
+
+@contextmanager
+def _every(seconds: float, action: Callable[[], None]) -> Iterator[None]:
+    ended = threading.Event()
+
+    def repeat() -> None:
+        while not ended.wait(seconds):
+            action()
+
+    threading.Thread(target=repeat, daemon=True).start()
+    try:
+        yield
+    finally:
+        ended.set()
+
+
+@contextmanager
+def reporting(measure: Measure, runs: int) -> Iterator[None]:
+    began = time.monotonic()
+
+    def describe() -> str:
+        share, finished = measure()
+        left = (time.monotonic() - began) * (1 - share) / share if share else None
+        remaining = "" if left is None else f", {timedelta(seconds=round(left))} left"
+        return f"{share:.0%} of the work, {finished:,} of {runs:,} runs finished{remaining}"
+
+    if not sys.stderr.isatty():
+        with _every(LOG_SECONDS, lambda: print(describe(), file=sys.stderr, flush=True)):
+            yield
+        return
+
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress
+
+    columns = BarColumn(), "{task.description}"
+    with Progress(
+        *columns, console=Console(stderr=True), transient=True, auto_refresh=False
+    ) as bar:
+        task = bar.add_task(describe(), total=1.0)
+        with _every(
+            0.25,
+            lambda: bar.update(task, completed=measure()[0], description=describe(), refresh=True),
+        ):
+            yield

@@ -1,0 +1,82 @@
+"""Fitting a plan to the work that is already stored, so that none is dropped or redone in silence."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from fastpg.errors import InputError
+from fastpg.store.catalogue import Catalogue, Match
+from fastpg.store.manifest import Manifest
+from fastpg.sweep.plan import metric_names
+
+log = logging.getLogger("fastpg")
+
+
+def reconcile(manifest: Manifest, stored: Catalogue, output: Path, recompute: bool) -> Match:
+    """Match the runs to stored rows. Unless `recompute`, the manifest grows to keep all stored work."""
+    if recompute or not len(stored):
+        return stored.match(replace(manifest, discards=recompute))
+    match = stored.match(_widened(manifest, stored))
+    if len(lost := match.unclaimed()):
+        count = len(np.unique(stored.index["id"][lost]))
+        raise InputError(
+            f"{output} holds {count:,} runs that {_reason(match, lost)}.\n"
+            "Choose another output with -o, or give --recompute to discard them."
+        )
+    return match
+
+
+def _widened(manifest: Manifest, stored: Catalogue) -> Manifest:
+    """The manifest, plus the stored metrics, targets, times and horizons that it no longer names."""
+    index, runs = stored.index, dict(manifest.runs)
+    ids, which = np.unique(np.concatenate([runs["id"], index["id"]]), return_inverse=True)
+    planned, held = which[: len(manifest)], which[len(manifest) :]
+
+    bits, done, wanted = np.zeros((3, len(ids)), np.int64)
+    np.bitwise_or.at(bits, held, index["recorded"])
+    np.maximum.at(done, held, np.where(index["reached"] == index["steps"], index["steps"], 0))
+    np.maximum.at(wanted, planned, runs["steps"])
+    runs["recorded"] = runs["recorded"] | bits[planned]
+    longer = (runs["steps"] == wanted[planned]) & (done[planned] > runs["steps"])
+    runs["steps"] = np.where(longer, done[planned], runs["steps"])
+    if longer.any():
+        log.info(
+            "%s stored runs go beyond the steps asked for, and are kept whole", f"{longer.sum():,}"
+        )
+
+    # A time that was saved only as a horizon goes when that horizon grows.
+    saved = np.concatenate([source.times for source in stored.sources])
+    times = np.union1d(
+        np.setdiff1d(saved, index["steps"]), np.union1d(manifest.times, runs["steps"])
+    )
+    targets = [*manifest.targets, *(each for source in stored.sources for each in source.targets)]
+    return replace(
+        manifest,
+        runs=runs,
+        times=times[times <= runs["steps"].max()],
+        targets=tuple(dict.fromkeys(targets)),
+    )
+
+
+def _reason(match: Match, lost: np.ndarray) -> str:
+    stored, manifest = match.catalogue, match.manifest
+    index, runs = stored.index, manifest.runs
+    if not np.isin(index["id"][lost], runs["id"]).all():
+        return (
+            "this spec does not ask for: seeds or grid values were removed, or the problem, the "
+            "rule or a number of the method has changed"
+        )
+    row = lost[0]
+    run = np.flatnonzero(runs["id"] == index["id"][row])[0]
+    if new := metric_names(runs["recorded"][run] & ~index["recorded"][row]):
+        return f"would have to be redone to record {', '.join(new)}"
+    if stored.lacks_targets(manifest)[row]:
+        return "would have to be redone to track the new targets"
+    if stored.lacks_times(manifest)[row]:
+        missing = np.setdiff1d(manifest.times, stored.sources[index["source"][row]].times)
+        return (
+            f"would have to be redone to save t = {missing[0]:,}, which save_at or steps now names"
+        )
+    return "are unfinished, and already past the steps that this spec asks for"

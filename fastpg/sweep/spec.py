@@ -1,0 +1,237 @@
+"""A sweep as the user wrote it: from TOML and `--set`, or from Python objects."""
+
+import tomllib
+from collections.abc import Mapping
+from copy import deepcopy
+from dataclasses import dataclass
+from math import log10
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fastpg.errors import InputError, suggest
+from fastpg.methods.method import KEYS as METHOD_KEYS
+from fastpg.methods.metrics import METRICS
+from fastpg.schema import Count, Index, Real, Table
+from fastpg.store.blocks import Target
+from fastpg.sweep.axes import MOST_RUNS, points, require_few
+
+TOP_KEYS = ("steps", "seeds", "record", "targets", "save_at", "problem", "method")
+MOST_TIMES = 10_000_000
+
+
+class _Values(Table):
+    """Validates one value at a time, so that an error names its key."""
+
+    steps: Count = 1
+    seeds: Index = 1
+    instance: Index = 1
+    instances: Index = 1
+    save_at: Count = 1
+    targets: Real = 0.0
+
+
+class _Spacing(Table):
+    per_decade: Count | None = None
+    every: Count | None = None
+
+
+def _each(key: str, value: Any, where: str = "the spec") -> list[Any]:
+    return [
+        getattr(_Values.parse({key: each}, where), key) for each in points(value, where, key=key)
+    ]
+
+
+def numbered(key: str, value: Any, where: str = "the spec", counts: bool = True) -> np.ndarray:
+    """`seeds = 64` is 0..63, and a list is itself."""
+    numbers = _each(key, value, where)
+    if counts and not isinstance(value, list | tuple | range | np.ndarray):
+        if len(numbers) != 1 or not numbers[0]:
+            raise InputError(f"{where}: {key} must be a count of at least 1, or a list")
+        require_few(numbers[0], MOST_RUNS, f"the number of runs that {key} asks for")
+        return np.arange(numbers[0])
+    if len(set(numbers)) < len(numbers):
+        raise InputError(f"{where}: {key} lists a number twice")
+    return np.array(numbers, np.int64)
+
+
+def _metric(name: Any, key: str) -> str:
+    word = str(name).strip().lower()
+    if (word := {"policy": "pi"}.get(word, word)) not in METRICS:
+        raise InputError(f"{key}: unknown metric {name!r}; {suggest(word, METRICS)}")
+    return word
+
+
+def _targets(value: Any) -> tuple[Target, ...]:
+    by_metric = isinstance(value, Mapping) and not {"logspace", "linspace"} & set(value)
+    targets = [
+        (_metric(name, "targets"), level)
+        for name, levels in (value if by_metric else {"gap": value}).items()
+        if not (isinstance(levels, list | tuple) and not levels)
+        for level in _each("targets", levels)
+    ]
+    if any(name == "pi" for name, _ in targets):
+        raise InputError("targets: the policy is not a single number; try optimal_prob")
+    return tuple(dict.fromkeys(targets))
+
+
+def _times(save_at: Any, steps: list[int]) -> np.ndarray:
+    last = max(steps)
+    if isinstance(save_at, Mapping):
+        spacing = _Spacing.parse(save_at, "save_at")
+        if (spacing.per_decade is None) == (spacing.every is None):
+            raise InputError("save_at: give one of per_decade and every")
+        count = (
+            last // spacing.every
+            if spacing.every
+            else int((spacing.per_decade or 0) * log10(last)) + 1
+        )
+        require_few(count, MOST_TIMES, "save_at: the number of saved times")
+        k = np.arange(1, count + 1)
+        times = k * spacing.every if spacing.every else np.round(10.0 ** (k / spacing.per_decade))
+    elif isinstance(save_at, list | tuple | range | np.ndarray):
+        times = np.array(_each("save_at", save_at))
+    else:
+        raise InputError("save_at must be { per_decade = n }, { every = n } or a list of t")
+    return np.union1d(times[times <= last], [1, *steps]).astype(np.int64)
+
+
+def _tables(key: str, value: Any) -> list[dict[str, Any]]:
+    tables = value if isinstance(value, list | tuple) else [value]
+    if not tables or not all(isinstance(table, Mapping) for table in tables):
+        raise InputError(f"the spec: {key} must be a table, [{key}], or several, [[{key}]]")
+    return [
+        _lowered(table, (*METHOD_KEYS, "instance", "instances"), f"[{key}]") for table in tables
+    ]
+
+
+def _lowered(table: Mapping[str, Any], known: tuple[str, ...], where: str) -> dict[str, Any]:
+    lowered = {key.lower() if key.lower() in known else key: value for key, value in table.items()}
+    if len(lowered) < len(table):
+        raise InputError(f"{where}: a key is given twice, in different letter case")
+    return lowered
+
+
+@dataclass(frozen=True, eq=False)
+class Spec:
+    steps: list[int]
+    seeds: np.ndarray
+    record: tuple[str, ...]
+    targets: tuple[Target, ...]
+    times: np.ndarray
+    problems: list[dict[str, Any]]
+    methods: list[dict[str, Any]]
+    folder: Path
+    """What paths are relative to."""
+    text: str
+
+    @classmethod
+    def parse(cls, keys: Mapping[str, Any], folder: Path, text: str) -> "Spec":
+        for key in keys:
+            if key not in TOP_KEYS:
+                raise InputError(
+                    f"the spec: unknown key '{key}' at the top; {suggest(key, TOP_KEYS)}"
+                )
+        for key in ("steps", "problem", "method"):
+            if key not in keys:
+                raise InputError(
+                    f"the spec needs '{key}'" + " above its first table" * (key == "steps")
+                )
+        steps, record = _each("steps", keys["steps"]), keys.get("record", ())
+        return cls(
+            steps,
+            numbered("seeds", keys.get("seeds", 1)),
+            tuple(
+                _metric(n, "record")
+                for n in (record if isinstance(record, list | tuple) else [record])
+            ),
+            _targets(keys.get("targets", ())),
+            _times(keys.get("save_at", {"per_decade": 40}), steps),
+            _tables("problem", keys["problem"]),
+            _tables("method", keys["method"]),
+            folder,
+            text,
+        )
+
+
+def read_keys(path: Path, settings: Mapping[str, Any]) -> tuple[dict[str, Any], str]:
+    """A TOML spec's keys with these settings applied, and its text."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        keys = _lowered(tomllib.loads(text), TOP_KEYS, "the spec")
+    except OSError as error:
+        raise InputError(f"cannot read the spec {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it with that encoding") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+    for key, value in settings.items():
+        _apply(keys, key, value)
+        text = f"{text.rstrip()}\n# --set {key}={value!r}\n"
+    return keys, text
+
+
+def read(path: Path, settings: Mapping[str, Any]) -> Spec:
+    keys, text = read_keys(path, settings)
+    return Spec.parse(keys, path.parent, text)
+
+
+def setting(text: str) -> tuple[str, Any]:
+    """KEY=VALUE, where the value is TOML, values with commas between, or else a plain word."""
+    key, equals, value = (piece.strip() for piece in text.partition("="))
+    if not (key and equals and value):
+        raise InputError(f"--set {text}: write KEY=VALUE, as in --set method.eta=0.1")
+    for form in (value, f"[{value}]"):
+        try:
+            return key, tomllib.loads(f"value = {form}")["value"]
+        except tomllib.TOMLDecodeError:
+            continue
+    try:
+        return key, float(value)
+    except ValueError:
+        return key, value
+
+
+def _apply(keys: dict[str, Any], dotted: str, value: Any) -> None:
+    path = dotted.split(".")
+    for kind in {"problem", "method"} & keys.keys():
+        keys[kind] = _tables(kind, keys[kind])
+    if path[0] in ("problem", "method") and len(path) > 1:
+        tables = keys.setdefault(path.pop(0), [{}])
+        if path[0].isdigit() and len(path) > 1:
+            if int(path[0]) >= len(tables):
+                raise InputError(
+                    f"--set {dotted}: there are {len(tables)} such tables, counted from 0"
+                )
+            tables = [tables[int(path.pop(0))]]
+    elif path[0] in TOP_KEYS:
+        tables = [keys]
+        if path[0] == "save_at":
+            keys.pop("save_at", None)
+    elif path[0] in METHOD_KEYS:
+        tables = keys.get("method", [])
+    else:
+        holders = [t for t in (*keys.get("problem", ()), *keys.get("method", ())) if path[0] in t]
+        tables = holders or keys.get("problem", [])
+    for table in tables:
+        _put(table, path, value)
+
+
+def _put(table: dict[str, Any], path: list[str], value: Any) -> None:
+    key, *inner = path
+    if not inner:
+        table[key] = deepcopy(value)
+        return
+    entries = table.get(key, {})
+    entries = [
+        entry
+        if isinstance(entry, dict)
+        else {"kind": entry}
+        if isinstance(entry, str) and key != "init"
+        else {}
+        for entry in (entries if isinstance(entries, list) else [entries])
+    ]
+    for entry in entries:
+        _put(entry, inner, value)
+    table[key] = entries if len(entries) > 1 else entries[0]
