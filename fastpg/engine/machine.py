@@ -33,14 +33,13 @@ def target_machine() -> Any:
     if "+avx512f" in features:
         features += ",-prefer-256-bit"
     target = llvm.Target.from_triple(llvm.get_process_triple())
-    return target.create_target_machine(
-        name, features, opt=2, reloc="pic", codemodel="small", jit=True
-    )
+    reloc = "static" if target.name.startswith("x86") else "default"
+    return target.create_target_machine(name, features, opt=2, reloc=reloc, jit=True)
 
 
 def load(code: bytes) -> Kernel:
     """The entry point of object code. ctypes releases the interpreter lock while it runs."""
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine(), use_lmm=True)
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine())
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
     prototype = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, *[ctypes.c_int64] * 3)
