@@ -1,6 +1,7 @@
 """V*, Q* - V* and occupancies, entry by entry."""
 
 import tracemalloc
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from fastpg import MDP
 from fastpg.problems import linear
 from fastpg.problems.constants import constants
 from fastpg.problems.optimal import occupancy, solve
+from fastpg.problems.shaping import shaped
 from fastpg.problems.stack import Stack
 
 EPS = np.finfo(float).eps
@@ -62,6 +64,16 @@ def assert_matches_mpmath(mdp, tau=0.0):
 @pytest.mark.parametrize("case", CASES)
 def test_advantages_match_mpmath(case, gamma, tau):
     assert_matches_mpmath(CASES[case](gamma), tau)
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_shaping_matches_rational_arithmetic(sparse):
+    rng, P = np.random.default_rng(0), random_arrays(0, 9, 3)[0]
+    V = rng.normal(size=9) * 10.0 ** rng.integers(-9, 9, size=9)
+    mdp = MDP(P, (V[:, None] - 0.9 * P @ V) * (1 + 1e-9), 0.9)
+    exact = np.vectorize(Fraction)
+    expected = exact(mdp.r) + Fraction(0.9) * exact(mdp.P) @ exact(V) - exact(V)[:, None]
+    assert_allclose(shaped(Stack.of(mdp, sparse), V[None]).r[0], expected.astype(float), rtol=1e-12)
 
 
 def test_float64_alone_fails_that_comparison():
