@@ -1,4 +1,4 @@
-"""The results of a sweep, in memory or from a file: a thin front over the store and the analysis."""
+"""A sweep's results, in memory or from a file: a thin front over the store and the analysis."""
 
 import warnings
 from collections.abc import Iterator, Mapping
@@ -68,7 +68,7 @@ class Results(Mapping[str, Any]):
         return theta.reshape(self["states"][row], -1) if tabular else theta
 
     def fit(self, **options: Any) -> "DataFrame":
-        """The law, constant and rate of each run. Options: metric, law, window, where, best, by."""
+        """Each run's law, constant and rate. Options: metric, law, window, where, best, by."""
         return analysis.fit(self.columns, **options)
 
     def summary(self, **options: Any) -> "DataFrame":
@@ -76,7 +76,7 @@ class Results(Mapping[str, Any]):
         return analysis.summary(self.columns, **options)
 
     def scaling(self, against: str, **options: Any) -> "DataFrame":
-        """How a constant, rate, final value or hitting time (`of`) scales with a swept parameter."""
+        """How a constant, rate, final value or hitting time (`of`) scales with a parameter."""
         return analysis.scaling(self.columns, against, **options)
 
     def check(self, **options: Any) -> "DataFrame":
@@ -84,7 +84,7 @@ class Results(Mapping[str, Any]):
         return analysis.check(self.columns, **options)
 
     def plot(self, path: str | PathLike[str] | None = None, **options: Any) -> "Figure":
-        """A figure, saved too if a path is given. Options: kind, against, of, and those of `fit`."""
+        """A figure, saved if a path is given. Options: kind, against, of, and those of `fit`."""
         figure = analysis.plot(self.columns, **options)
         if path is not None:
             figure.savefig(path)
@@ -96,7 +96,8 @@ class Results(Mapping[str, Any]):
 
 
 def load(path: str | PathLike[str]) -> Results:
-    """Open a result file. Of a sweep that is still running it gives the finished runs, and warns."""
+    """Open a result file. Of a sweep that is still running it gives the finished runs, and
+    warns."""
     results = Results.open(Path(path))
     if results.partial:
         warnings.warn(results.partial, stacklevel=2)

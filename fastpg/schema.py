@@ -67,7 +67,9 @@ class Table(BaseModel):
 AnyTable = TypeVar("AnyTable", bound=Table)
 
 
-def choose(kinds: Mapping[str, type[AnyTable]], value: Any, key: str, tag: str = "kind") -> AnyTable:
+def choose(
+    kinds: Mapping[str, type[AnyTable]], value: Any, key: str, tag: str = "kind"
+) -> AnyTable:
     """Parse `key = "name"` or `key = { kind = "name", ... }` into the table of that kind."""
     keys = dict(value) if isinstance(value, Mapping) else {tag: value}
     name = _word(keys.pop(next((k for k in keys if k.lower() == tag), tag), None))

@@ -34,8 +34,6 @@ def print_rows(header: Sequence[str], rows: Iterable[Sequence[Any]], wrap: bool 
 def print_frame(frame: Any) -> None:
     print_rows(list(frame.columns), frame.head(MOST_ROWS).itertuples(index=False))
     if len(frame) > MOST_ROWS:
-        print(
-            f"and {len(frame) - MOST_ROWS:,} more rows: narrow them with --where or --best, or use --csv"
-        )
+        print(f"and {len(frame) - MOST_ROWS:,} more rows: see fit's --where, --best and --csv")
     for note in frame.attrs.get("notes", ()):
         print(_cell(note).plain)

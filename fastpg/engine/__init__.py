@@ -1,1 +1,1 @@
-"""One batch of runs: pack, compile, loop, record. No files but the compile cache, and no workers."""
+"""One batch of runs: pack, compile, loop, record. No workers, and no files but the cache."""

@@ -131,7 +131,7 @@ class Blueprint:
             "sparse": factors.SparseFactors,
             "krylov": krylov.Krylov,
         }[kind]
-        parts = [transitions.Sparse if self.shape.sparse else dense, solver]
+        parts: list[type] = [transitions.Sparse if self.shape.sparse else dense, solver]
         parts.append(Iterative if iterates else evaluation.Direct)
         return [*parts, krylov.Deflated] if iterates and kind == "krylov" else parts
 
@@ -146,7 +146,7 @@ class Blueprint:
     def _recording(self) -> list[type]:
         method = self.method
         gaps = metrics.EntropicGaps if method.entropic else metrics.PlainGaps
-        parts = [metrics.SoftGaps if method.soft else gaps]
+        parts: list[type] = [metrics.SoftGaps if method.soft else gaps]
         used = [METRICS[name] for name in self.metrics] + self._tracked
         parts += [metric.part for metric in used if metric.part]
         first = 0

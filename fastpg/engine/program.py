@@ -1,8 +1,8 @@
 """A composition of parts at one lane width, and where each of its fields lies in memory.
 
-A batch is one block of float64: [header, state, scratch | the same for the trial run | given]. Fields
-whose sizes are compile-time constants lie at constant offsets. The header, of int64, holds the other
-sizes and the addresses of all other fields.
+A batch is one block of float64: [header, state, scratch | the same for the trial run | given].
+Fields whose sizes are compile-time constants lie at constant offsets. The header, of int64, holds
+the other sizes and the addresses of all other fields.
 """
 
 from collections.abc import Mapping
@@ -54,11 +54,11 @@ class Program:
 
     @cached_property
     def offsets(self) -> dict[str, int]:
-        """Where the fields of constant size begin, from the run's header or from the given block."""
+        """Where the fields of constant size begin, from the header or from the given block."""
         return self.place({k: v or 0 for k, v in self.sizes.items()})[0]
 
     def place(self, sizes: Mapping[str, int]) -> tuple[dict[str, int], int, int]:
-        """Each field's offset at these sizes, and the lengths of a run's block and the given one."""
+        """Each field's offset at these sizes, and the lengths of the run's and given blocks."""
         ends = {False: aligned(len(self.header)), True: 0}
         offsets = {}
         for name in sorted(self.fields, key=self.header.__contains__):

@@ -1,8 +1,8 @@
 """Exact policy evaluation on shaped rewards.
 
-Runs use loss[s, a] = V*(s) - Q*(s, a) >= 0 in place of the reward. Advantages are unchanged, and the
-value becomes deficit[s] = V*(s) - V(s): a sum of terms of one sign, accurate however small it gets.
-Under a constant tau the optimum is the soft one, and loss = -tau log pi*.
+Runs use loss[s, a] = V*(s) - Q*(s, a) >= 0 in place of the reward. Advantages are unchanged, and
+the value becomes deficit[s] = V*(s) - V(s): a sum of terms of one sign, accurate however small it
+gets. Under a constant tau the optimum is the soft one, and loss = -tau log pi*.
 """
 
 from fastpg.kernels.arrays import copy

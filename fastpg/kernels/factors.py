@@ -2,7 +2,8 @@
 
 M is diagonally dominant with no positive entry off the diagonal, so elimination needs no pivoting,
 and solving for a non-negative right-hand side only ever adds terms of one sign. Each state's result
-is then accurate relative to itself, even where states differ by 60 orders. Pivoting would lose that.
+is then accurate relative to itself, even where states differ by 60 orders. Pivoting would lose
+that.
 """
 
 from fastpg.kernels.parts import Array, Run, scratch, shared
@@ -67,7 +68,7 @@ class DenseFactors:
 
 
 class LapackFactors(DenseFactors):
-    """For one large run. LAPACK reads the array as M^T, whose columns dominate: it never pivots."""
+    """For one large run. LAPACK sees M^T, whose columns dominate, so it never pivots."""
 
     dgetrf = shared(1, kind="int64")
     pivots = scratch("S")
@@ -82,8 +83,8 @@ class LapackFactors(DenseFactors):
 class SparseFactors:
     """The same factors on a fixed pattern that holds all the fill of any policy.
 
-    States are eliminated in `order`. State s has its row of L in entries lower[s] to upper[s], in that
-    order, and its row of U from there to lower[s + 1].
+    States are eliminated in `order`. State s has its row of L in entries lower[s] to upper[s], in
+    that order, and its row of U from there to lower[s + 1].
     """
 
     order = shared("S", kind="int32")

@@ -18,7 +18,7 @@ Bits = Any
 
 def where(condition: Mask, x: Lanes, y: Lanes) -> Lanes:
     """x in the runs where `condition` holds, y in the others."""
-    return np.where(condition, x, y)[()]
+    return np.asarray(np.where(condition, x, y))[()]
 
 
 def maximum(x: Lanes, y: Lanes) -> Lanes:

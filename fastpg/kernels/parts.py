@@ -13,7 +13,7 @@ from typing import Any, Literal
 Run = Any
 """The runs of one batch, as a kernel sees them."""
 Array = Any
-"""A field or formula. `x[i]` is a flat index, `x[s, a]` a row and column; lanes as an index gather."""
+"""A field or formula, read as `x[s, a]`, by a flat index, or by each run's own flat index."""
 Function = Callable[..., Any]
 Size = str | int
 
@@ -30,7 +30,7 @@ class Field:
 
 
 def given(*shape: Size, source: str = "") -> Any:
-    """An input. `source` names the number of the spec that fills it, if not the field's own name."""
+    """An input. `source` names the spec's number that fills it, if the field's name does not."""
     return Field("given", shape, source=source)
 
 

@@ -34,7 +34,7 @@ def normal(m: Run, active: Mask) -> Lanes:
 
 
 def log_gamma_variate(m: Run, shape: Lanes, active: Mask) -> Lanes:
-    """The log of a Gamma(shape) number: Marsaglia and Tsang's Gamma(shape + 1) times u^(1/shape)."""
+    """log Gamma(shape), as Marsaglia and Tsang's Gamma(shape + 1) times u^(1/shape)."""
     d = shape + 2.0 / 3.0
     c = 1.0 / sqrt(9.0 * d)
     result = 0.0

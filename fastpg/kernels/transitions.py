@@ -1,7 +1,8 @@
 """Passes over the transition probabilities, dense or sparse.
 
-`look_ahead` computes future[s, a] = sum_j P(j|s,a) deficit[j]. `sweep` does the same and, in the same
-pass, inflow[j] = sum_{s,a} P(j|s,a) flow[s, a]. `spread` adds -sum_a P(.|s,a) discounted[s, a] to a row.
+`look_ahead` computes future[s, a] = sum_j P(j|s,a) deficit[j]. `sweep` does the same and, in the
+same pass, inflow[j] = sum_{s,a} P(j|s,a) flow[s, a]. `spread` adds -sum_a P(.|s,a) discounted[s, a]
+to a row.
 """
 
 from fastpg.kernels.parts import Array, Run, given, scratch, shared

@@ -155,14 +155,8 @@ class Method:
         start = self.start.fitted(self.theta_shape(shape))
         if start.label == "policy" or (start.label == "theta" and self.rule.on_simplex):
             start.check_probabilities(available(), allow_zero=self.rule.on_simplex)
-        elif self.rule.leaps and start.value is not None:
-            if (
-                np.ptp(np.append(start.value, 0) if start.label == "worst" else start.value)
-                > WIDEST_START
-            ):
-                raise InputError(
-                    f"init: logits over {WIDEST_START} apart make the gradient underflow"
-                )
+        elif self.rule.leaps and start.spread > WIDEST_START:
+            raise InputError(f"init: logits over {WIDEST_START} apart make the gradient underflow")
         return replace(self, start=start)
 
     def theta_shape(self, shape: Shape) -> tuple[int, ...]:

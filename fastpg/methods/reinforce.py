@@ -15,7 +15,7 @@ from fastpg.schema import ANY_CASE, Count
 
 
 class ScoreFunction(RealValues):
-    """credit[s, a] sums R - b over the samples of (s, a); `state_credit` and `visits` are per state."""
+    """credit[s, a] sums R - b over the samples of (s, a), and state_credit[s] over those of s."""
 
     @hook
     def estimate(m: Run) -> None:

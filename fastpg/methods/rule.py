@@ -17,8 +17,8 @@ from fastpg.schema import Real, Table
 ARRAYS = ("theta", "grad", "natural_grad", "pi", "advantage", "available", "occupancy")
 TRIALS = ("gap_at", "grad_at")
 PROVIDED = (*ARRAYS, *TRIALS, "t", "eta", "tau", "gamma")
-RESERVED = ("kind", "name", "barrier", "init", "policy", "estimator")
-RESERVED += ("theory", "steps", "states", "actions", "action_gap")
+NAMES_IN_ARITHMETIC = ("theory", "steps", "states", "actions", "action_gap")
+RESERVED = ("kind", "name", "barrier", "init", "policy", "estimator", *NAMES_IN_ARITHMETIC)
 RULE_HINT = (
     "A rule works on single entries, as in `for i in range(theta.size): theta[i] += ...`, with "
     "arithmetic and fastpg.where, maximum, minimum, sqrt, exp and log."
@@ -48,7 +48,7 @@ class Rule:
     clips: bool = False
     """Whether estimates of q are clipped to the range that q can have."""
     leaps: bool = False
-    """Whether its steps stay long although it follows the gradient, so that anchoring cannot pay."""
+    """Whether its steps stay long although it follows the gradient, so anchoring cannot pay."""
 
     def __post_init__(self) -> None:
         code = self.function.__code__

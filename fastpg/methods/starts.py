@@ -58,6 +58,13 @@ class Start:
                 state, action = np.argwhere(wrong)[0][-2:]
                 raise InputError(f"init.{self.label}: state {state}, action {action} {reason}")
 
+    @property
+    def spread(self) -> float:
+        """How far apart the numbers that it sets in one state are."""
+        if isinstance(self.value, np.ndarray):
+            return float(np.ptp(self.value, axis=-1).max())
+        return abs(self.value or 0.0)
+
     def numbers(self) -> dict[str, Any]:
         return {} if self.value is None else {f"init.{self.label}": self.value}
 

@@ -101,9 +101,9 @@ def run(
     """Run every method on every problem, or the spec file `problem`, and return the results.
 
     `problem` is an MDP, a Problem or a list of them; `method` a Method or a list. The keywords from
-    `steps` to `save_at` are the spec's, and `set` overrides keys of a spec file as `--set` does. With
-    `out`, results stream to that file and the same call resumes. `progress` shows a bar, by default
-    only on a terminal.
+    `steps` to `save_at` are the spec's, and `set` overrides keys of a spec file as `--set` does.
+    With `out`, results stream to that file and the same call resumes. `progress` shows a bar, by
+    default only on a terminal.
     """
     top = {"steps": steps, "seeds": seeds, "record": record, "targets": targets, "save_at": save_at}
     top = {key: value for key, value in top.items() if value is not None}

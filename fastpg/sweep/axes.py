@@ -12,7 +12,7 @@ from fastpg.schema import Count, Real, Table
 
 MOST_RUNS = 10_000_000
 MOST_POINTS = 1_000_000
-SPACINGS = {"linspace": np.linspace, "logspace": np.geomspace}
+SPACINGS: dict[str, Any] = {"linspace": np.linspace, "logspace": np.geomspace}
 ROUNDED = ("steps", "states", "actions")
 
 
@@ -66,7 +66,7 @@ def points(
         return [value]
     if isinstance(value, Mapping):
         if len(value) == 1 and (spacing := str(next(iter(value))).lower()) in SPACINGS:
-            return _spaced(spacing, *value.values(), key, where)  # type: ignore[call-arg]
+            return _spaced(spacing, next(iter(value.values())), key, where)
         axes = [points(each, where, ranks, literal, name) for name, each in value.items()]
         require_few(prod(map(len, axes)), MOST_POINTS, f"{where}: the number of runs in the grid")
         return [dict(zip(value, point, strict=True)) for point in product(*axes)]

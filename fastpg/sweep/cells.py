@@ -1,4 +1,4 @@
-"""Expanding a spec into cells: one problem, one resolved method and one horizon, over some seeds."""
+"""Expanding a spec into cells: one problem, resolved method and horizon, over some seeds."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass

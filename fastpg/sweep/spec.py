@@ -82,14 +82,11 @@ def _times(save_at: Any, steps: list[int]) -> np.ndarray:
         spacing = _Spacing.parse(save_at, "save_at")
         if (spacing.per_decade is None) == (spacing.every is None):
             raise InputError("save_at: give one of per_decade and every")
-        count = (
-            last // spacing.every
-            if spacing.every
-            else int((spacing.per_decade or 0) * log10(last)) + 1
-        )
+        every, per_decade = spacing.every or 0, spacing.per_decade or 0
+        count = last // every if every else int(per_decade * log10(last)) + 1
         require_few(count, MOST_TIMES, "save_at: the number of saved times")
         k = np.arange(1, count + 1)
-        times = k * spacing.every if spacing.every else np.round(10.0 ** (k / spacing.per_decade))
+        times = k * every if every else np.round(10.0 ** (k / per_decade))
     elif isinstance(save_at, list | tuple | range | np.ndarray):
         times = np.array(_each("save_at", save_at))
     else:

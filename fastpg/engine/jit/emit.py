@@ -20,8 +20,8 @@ from fastpg.methods.rule import RULE_HINT, describe_line
 
 FLUSH_SUBNORMALS = 0x8040
 BRANCH_HINT = (
-    "a number of the run cannot decide an `if`, `while`, `and`, `or` or `not`, since many runs share "
-    "the code; use fastpg.where(condition, x, y), and &, | and ~"
+    "a number of the run cannot decide an `if`, `while`, `and`, `or` or `not`, since many runs "
+    "share the code; use fastpg.where(condition, x, y), and &, | and ~"
 )
 
 
@@ -52,7 +52,7 @@ def optimised(program: Program) -> Any:
 
 
 def _entry(unit: Unit, loop: Any) -> Any:
-    """On x86 subnormals are flushed to zero meanwhile: one converged run would slow all its lanes."""
+    """On x86 it flushes subnormals to zero, or one converged run would slow all its lanes."""
     module = unit.library.create_ir_module(ENTRY)
     function = ir.Function(module, ir.FunctionType(INT32, [BYTES, INT64, INT64, INT64]), ENTRY)
     builder = ir.IRBuilder(function.append_basic_block())

@@ -1,7 +1,7 @@
 """A run and its arrays as Numba types. Both are the address of the run's header.
 
-Every access names its field in LLVM's alias metadata. LLVM then knows that two fields never overlap,
-keeps scalars in registers across loops, and vectorises without checks.
+Every access names its field in LLVM's alias metadata. LLVM then knows that two fields never
+overlap, keeps scalars in registers across loops, and vectorises without checks.
 """
 
 import operator

@@ -125,7 +125,7 @@ class Unit:
     def _specialise(self, code: Any, args: tuple[Any, ...]) -> None:
         """Replace the program's flags by constants, and Python functions by routines."""
         run = code.arg_names[0] if args and args[0] == self.run else None
-        modules = {}
+        modules: dict[str, Any] = {}
         for block in code.blocks.values():
             for statement in block.find_insts(ir.Assign):
                 node = statement.value
