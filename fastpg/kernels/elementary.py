@@ -8,7 +8,19 @@ TINY = 2.0**-1022
 LOG2_HIGH, LOG2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 # Adding this rounds to an integer and leaves it, with the exponent's bias, in the low bits.
 ROUNDER = 1.5 * 2**52 + 1023
-EXP_SERIES = tuple(1 / factorial(k) for k in range(2, 13))
+# The Chebyshev fit of (e^r - 1 - r) / r^2 on |r| <= log(2) / 2.
+EXP_SERIES = (
+    0.5000000000000001,
+    0.16666666666666669,
+    0.041666666666624136,
+    0.008333333333330063,
+    0.001388888891720967,
+    0.00019841269863050506,
+    2.4801521302241082e-05,
+    2.7557268464831627e-06,
+    2.7620085455018414e-07,
+    2.510038319586702e-08,
+)
 LOG_SERIES = tuple(2 / (2 * k + 3) for k in range(10))
 SINE_SERIES = tuple((-1) ** k * pi ** (2 * k + 1) / factorial(2 * k + 1) for k in range(11))
 ONE_BITS, ROOT_HALF_BITS, TWO_52_BITS = 0x3FF << 52, 0x3FE6A09E667F3BCD, 0x433 << 52
