@@ -1,17 +1,22 @@
 """Blocks: the columns of some runs, in memory or in a file, and how rows are cut and joined.
 
-`t`, `target` and `target_metric` are coordinates. `state` and `theta` are ragged: every run's values
-end to end, with lengths in `state_size` and `theta_size`. `hitting_time` is (run, target). Any other
-column is a number per run, or a trace along t.
+`t`, `target` and `target_metric` are coordinates. `state` and `theta` are ragged: every run's
+values end to end, with lengths in `state_size` and `theta_size`. `hitting_time` is (run, target).
+Any other column is a number per run, or a trace along t.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
 
 Block = dict[str, np.ndarray]
+Shapes = dict[str, tuple[int, ...]]
+"""Columns by name, each with its shape after the run axis."""
 Target = tuple[str, float]
+Piece = tuple[Block, Any, Any]
+"""A block, some of its rows, and the rows where they go."""
 COORDINATES = ("t", "target", "target_metric")
 RAGGED = ("state", "theta")
 LARGEST_SKIP = 2**15
@@ -34,72 +39,77 @@ def size_of(block: Block) -> int:
     return sum(column.nbytes for column in block.values())
 
 
+def last_of_each(order: np.ndarray, *keys: np.ndarray) -> np.ndarray:
+    """Which entries of `order` end a stretch on which all the keys are constant."""
+    ends = np.ones(len(order), bool)
+    ends[:-1] = np.any([np.diff(key[order]) != 0 for key in keys], axis=0)
+    return ends
+
+
 def _spans(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """The indices start, start + 1, ... of each span, end to end."""
-    ends = lengths.cumsum()
-    return np.repeat(starts - (ends - lengths), lengths) + np.arange(ends[-1] if len(ends) else 0)
+    return np.repeat(starts + lengths - lengths.cumsum(), lengths) + np.arange(lengths.sum())
 
 
-def _read(column: Any, index: np.ndarray) -> np.ndarray:
-    """column[index] for a sorted index, through a few slices: HDF5 is slow at anything else."""
-    if not len(index):
-        return column[:0]
-    steps = np.diff(index)
-    if (steps == 1).all():
-        return column[index[0] : index[-1] + 1]
-    jumps = np.flatnonzero(steps * np.prod(column.shape[1:]) > LARGEST_SKIP) + 1
-    return np.concatenate([column[k[0] : k[-1] + 1][k - k[0]] for k in np.split(index, jumps)])
+def take(column: Any, rows: np.ndarray) -> np.ndarray:
+    """column[rows] for sorted, distinct rows, by a few slices: HDF5 is slow at anything else."""
+    if rows[-1] - rows[0] < len(rows):
+        return column[rows[0] : rows[-1] + 1]
+    jumps = np.flatnonzero(np.diff(rows) * prod(column.shape[1:]) > LARGEST_SKIP) + 1
+    return np.concatenate([column[k[0] : k[-1] + 1][k - k[0]] for k in np.split(rows, jumps)])
 
 
-def take(source: Mapping[str, Any], rows: np.ndarray, names: Iterable[str]) -> Block:
-    """These columns at these rows, which are sorted and distinct."""
-    block = {name: source[name][:] for name in COORDINATES}
-    for name in names:
-        if name in RAGGED:
-            sizes = source[f"{name}_size"][: rows[-1] + 1]
-            block[name] = _read(source[name], _spans((sizes.cumsum() - sizes)[rows], sizes[rows]))
-        elif name not in COORDINATES:
-            block[name] = _read(source[name], rows)
-    return block
+def take_ragged(column: Any, bounds: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`take` for a ragged column, whose row k is column[bounds[k] : bounds[k + 1]]."""
+    if rows[-1] - rows[0] < len(rows):
+        return column[bounds[rows[0]] : bounds[rows[-1] + 1]]
+    return take(column, _spans(bounds[rows], bounds[rows + 1] - bounds[rows]))
 
 
-def template(sources: Iterable[Mapping[str, Any]], names: Any = None) -> dict[str, tuple[int, ...]]:
-    """Every column of the sources, with the largest shape that it has after its run and t axes."""
-    shapes: dict[str, Any] = {}
-    for source in sources:
-        for name in source if names is None else names(source):
-            if name not in COORDINATES:
-                shape = source[name].shape
-                shapes[name] = np.maximum(shapes.get(name, shape), shape)
-    return {name: tuple(map(int, shape[1:])) for name, shape in shapes.items()}
+def shapes_of(block: Mapping[str, Any]) -> Shapes:
+    return {name: block[name].shape[1:] for name in block if name not in COORDINATES}
 
 
-def join(
-    pieces: Sequence[tuple[Block, np.ndarray, np.ndarray]],
-    axes: Block,
-    shapes: Mapping[str, tuple[int, ...]],
-) -> Block:
-    """One block on the coordinates `axes`. Each piece is (block, its rows, where they go)."""
+def widest(tables: Iterable[Shapes]) -> Shapes:
+    """Every column of these tables, with the largest shape that it has."""
+    shapes: Shapes = {}
+    for table in tables:
+        for name, shape in table.items():
+            shapes[name] = tuple(map(max, shapes.get(name, shape), shape))
+    return dict(sorted(shapes.items()))
+
+
+def _as_slice(index: np.ndarray) -> Any:
+    """A slice where one will do, since it copies several times faster."""
+    return slice(index[0], index[-1] + 1) if (np.diff(index) == 1).all() else index
+
+
+def join(pieces: Sequence[Piece], axes: Block, shapes: Shapes) -> Block:
+    """One block on the coordinates `axes`."""
     count = sum(len(places) for _, _, places in pieces)
+    sliced = [(block, _as_slice(rows), _as_slice(places)) for block, rows, places in pieces]
     joined = dict(axes)
     for name, shape in shapes.items():
         if name not in RAGGED:
-            joined[name] = _joined_column(pieces, name, (count, *shape), axes)
-    for name in (name for name in RAGGED if name in shapes):
-        sizes = joined[f"{name}_size"]
-        joined[name], starts = np.empty(sizes.sum()), sizes.cumsum() - sizes
-        for block, rows, places in pieces:
-            own = block[f"{name}_size"]
-            if (own == own[0]).all() and (sizes == own[0]).all():
-                joined[name].reshape(count, -1)[places] = block[name].reshape(len(own), -1)[rows]
-            else:
-                values = block[name][_spans((own.cumsum() - own)[rows], own[rows])]
-                joined[name][_spans(starts[places], own[rows])] = values
-    return joined
+            joined[name] = _joined_column(sliced, name, (count, *shape), axes)
+    return joined | {name: _joined_ragged(sliced, name, joined[f"{name}_size"]) for name in RAGGED}
+
+
+def _joined_ragged(pieces: Sequence[Piece], name: str, sizes: np.ndarray) -> np.ndarray:
+    column, starts = np.empty(sizes.sum()), sizes.cumsum() - sizes
+    even = (sizes == sizes[0]).all()
+    for block, rows, places in pieces:
+        own = block[f"{name}_size"]
+        if even and (own == sizes[0]).all():
+            column.reshape(len(sizes), -1)[places] = block[name].reshape(len(own), -1)[rows]
+        else:
+            values = block[name][_spans((own.cumsum() - own)[rows], own[rows])]
+            column[_spans(starts[places], own[rows])] = values
+    return column
 
 
 def _joined_column(
-    pieces: Sequence[Any], name: str, shape: tuple[int, ...], axes: Block
+    pieces: Sequence[Piece], name: str, shape: tuple[int, ...], axes: Block
 ) -> np.ndarray:
     holders = [piece for piece in pieces if name in piece[0]]
     dtype = holders[0][0][name].dtype if holders else np.dtype(float)
@@ -124,4 +134,4 @@ def concatenate(blocks: Sequence[Block], axes: Block) -> Block:
     pieces = [
         (b, np.arange(n), s + np.arange(n)) for b, n, s in zip(blocks, counts, starts, strict=True)
     ]
-    return join(pieces, axes, template(blocks))
+    return join(pieces, axes, widest(map(shapes_of, blocks)))

@@ -1,135 +1,16 @@
 """What is stored for an output, and which stored row serves each run of a manifest."""
 
-import json
-import logging
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from fastpg.errors import InputError, StoreError
-from fastpg.store import blocks, files
-from fastpg.store.blocks import Block
+from fastpg.store import blocks
+from fastpg.store.blocks import Block, Shapes
 from fastpg.store.manifest import Manifest
+from fastpg.store.sources import FROM_MANIFEST, INDEX, Merged, Source
 
-INDEX = ("id", "steps", "reached", "recorded", "diverged")
-FROM_MANIFEST = (
-    "run",
-    "seed",
-    "instance",
-    "group",
-    "status",
-    "state_index",
-    "theta_index",
-    "state_id",
-    "action",
-)
-log = logging.getLogger("fastpg")
-
-
-class Changed(Exception):
-    """Another process moved a file that was listed. List again."""
-
-
-def parts_folder(output: Path) -> Path:
-    return output.with_name(output.name + ".parts")
-
-
-def _as_part(file: Any) -> Mapping[str, Any]:
-    """A result file's columns, in the form that a part has them."""
-    stored = files.Stored(file)
-    if "status" not in stored:
-        return stored
-    spec_only = {*FROM_MANIFEST, *json.loads(file.attrs["parameters"])} - {
-        "eta",
-        "tau",
-        "action_gap",
-    }
-    return {name: stored[name] for name in stored if name not in spec_only} | {
-        "id": np.frombuffer(bytes.fromhex("".join(stored["id"][:])), ">u8").astype(np.uint64),
-        "reached": stored["steps"],
-        "diverged": (stored["status"][:] == "diverged").astype(np.int64),
-    }
-
-
-class Source:
-    """A part, a result file or a block in memory. Only its index stays loaded."""
-
-    def __init__(self, place: Path | Block) -> None:
-        self.path = place if isinstance(place, Path) else None
-        self._block = None if isinstance(place, Path) else place
-        self._held: Mapping[str, Any] | None = None
-        self.digest = None
-        with self.opened() as columns:
-            self.index = {name: columns[name][:] for name in INDEX}
-            self.times, self.targets = columns["t"][:], blocks.targets_of(columns)
-            self.shapes = blocks.template([columns])
-            self.sizes = {name: columns[f"{name}_size"][:] for name in blocks.RAGGED}
-
-    @contextmanager
-    def opened(self) -> Iterator[Mapping[str, Any]]:
-        if known := self._block or self._held:
-            yield known
-            return
-        assert self.path
-        try:
-            file = files.open_file(self.path)
-        except FileNotFoundError:
-            raise Changed from None
-        if "digest" in file.attrs:  # a result: holding it open outlasts its replacement
-            self._held, self.digest = _as_part(file), file.attrs["digest"]
-            yield self._held
-        else:
-            with file:
-                yield _as_part(file)
-
-    def take(self, rows: np.ndarray) -> Block:
-        try:
-            with self.opened() as columns:
-                return blocks.take(columns, rows, self.shapes)
-        except OSError as error:
-            if self.digest or error.errno or not self.path:
-                raise StoreError(f"cannot read {self.path}: {error}") from None
-            log.warning("%s is damaged; its runs will be computed again", self.path)
-            self.path.replace(self.path.with_suffix(".damaged"))
-            raise Changed from None
-
-
-def list_parts(output: Path, prefix: str = "") -> list[Source]:
-    sources = []
-    for path in sorted(parts_folder(output).glob(f"part-{prefix}*.h5")):
-        try:
-            sources.append(Source(path))
-        except (OSError, KeyError, RuntimeError):
-            log.warning("%s is damaged; its runs will be computed again", path)
-    return sources
-
-
-def list_sources(output: Path) -> list[Source]:
-    """The parts and then the result: a merge publishes the result before it deletes any part."""
-    sources = list_parts(output)
-    if output.exists():
-        try:
-            sources.insert(0, Source(output))
-        except (OSError, KeyError, RuntimeError) as error:
-            raise InputError(
-                f"{output} exists and cannot be read as a fastpg result ({error}); "
-                "move it, or choose another output"
-            ) from None
-    return sources
-
-
-def retrying(action: Any) -> Any:
-    """`action()`, again whenever another process changed the files under it."""
-    for _ in range(50):
-        try:
-            return action()
-        except (Changed, FileNotFoundError):
-            continue
-    raise StoreError("the stored files keep changing or vanishing; try again")
+__all__ = ["FROM_MANIFEST", "INDEX", "Catalogue", "Match"]
 
 
 class Catalogue:
@@ -137,10 +18,11 @@ class Catalogue:
 
     def __init__(self, sources: Sequence[Source]) -> None:
         self.sources = list(sources)
+        self.merged = next((each for each in sources if isinstance(each, Merged)), None)
         counts = [len(source.index["id"]) for source in sources]
         self.index = {
             name: np.concatenate([np.zeros(0, kind), *(source.index[name] for source in sources)])
-            for name, kind in zip(INDEX, (np.uint64, *[np.int64] * 4), strict=True)
+            for name, kind in zip(INDEX, ["uint64"] + ["int64"] * 4, strict=True)
         }
         self.index["source"] = np.repeat(np.arange(len(counts)), counts)
         self.index["row"] = np.concatenate([np.arange(count) for count in [0, *counts]])
@@ -155,7 +37,7 @@ class Catalogue:
         return self.index["reached"] >= np.array(first, np.int64)[self.index["source"]]
 
     def lacks_targets(self, manifest: Manifest) -> np.ndarray:
-        """Targets decide what is evaluated, and so what the state holds: they must be the same."""
+        """Targets decide what is evaluated, and so what the state holds: they must be equal."""
         differs = [set(source.targets) != set(manifest.targets) for source in self.sources]
         return np.array(differs, bool)[self.index["source"]]
 
@@ -163,7 +45,7 @@ class Catalogue:
         """For each run, the stored row that has got furthest without passing its horizon."""
         index, runs = self.index, manifest.runs
         usable = np.flatnonzero(~self.lacks_times(manifest) & ~self.lacks_targets(manifest))
-        # A checkpoint at another run's horizon lacks that run's last theta, so it sorts just after.
+        # A checkpoint at another run's horizon lacks that run's last theta, so it sorts after it.
         progress = 2 * index["reached"] + (index["reached"] < index["steps"])
         keys = [
             np.concatenate([stored[usable], wanted])
@@ -182,7 +64,7 @@ class Catalogue:
         rows[order[found] - len(usable)] = usable[before[found]]
         return Match(self, manifest, rows, np.append(index["reached"], 0)[rows])
 
-    def read(self, rows: np.ndarray, axes: Block, shapes: Any = None) -> Block:
+    def read(self, rows: np.ndarray, axes: Block, shapes: Shapes | None = None) -> Block:
         """These rows, in this order, on the coordinates `axes`."""
         pieces, source = [], self.index["source"][rows]
         order = np.argsort(source, kind="stable")
@@ -191,16 +73,12 @@ class Catalogue:
             pieces.append((self.sources[source[places[0]]].take(own), inverse, places))
         return blocks.join(pieces, axes, shapes or self.shapes(rows))
 
-    def shapes(self, rows: np.ndarray) -> dict[str, tuple[int, ...]]:
-        """The columns that these rows have, as in `blocks.template`."""
-        shapes: dict[str, Any] = {}
-        for k in np.unique(self.index["source"][rows]):
-            for name, shape in self.sources[k].shapes.items():
-                shapes[name] = tuple(map(max, shapes.get(name, shape), shape))
-        return dict(sorted(shapes.items()))
+    def shapes(self, rows: np.ndarray) -> Shapes:
+        """The columns that these rows have."""
+        return blocks.widest(self.sources[k].shapes for k in np.unique(self.index["source"][rows]))
 
     def ragged_sizes(self, name: str, rows: np.ndarray) -> np.ndarray:
-        return np.concatenate([source.sizes[name] for source in self.sources])[rows]
+        return np.concatenate([np.diff(source.bounds[name]) for source in self.sources])[rows]
 
 
 @dataclass(frozen=True, eq=False)
@@ -214,6 +92,12 @@ class Match:
     @property
     def finished(self) -> np.ndarray:
         return self.reached == self.manifest.runs["steps"]
+
+    @property
+    def is_merged(self) -> bool:
+        """Whether the result file is already the one that the manifest describes."""
+        merged = self.catalogue.merged
+        return merged is not None and merged.digest == self.manifest.digest
 
     def counts(self) -> dict[str, int]:
         diverged = np.append(self.catalogue.index["diverged"], 0)[self.rows] > 0

@@ -1,9 +1,12 @@
-"""Writing and opening HDF5 files. No file is ever changed in place: HDF5 is not safe against crashes."""
+"""Writing and opening HDF5 files. None is changed in place: HDF5 is not safe against crashes."""
 
 import io
 import os
+import signal
+import threading
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -15,6 +18,9 @@ from fastpg.errors import InputError, StoreError
 
 FORMAT_VERSION = 1
 CHUNK_BYTES = 2**18
+UNREADABLE = (OSError, KeyError, RuntimeError, UnicodeDecodeError)
+"""What h5py raises for a damaged file, or for one without our columns."""
+STOPPING = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGINT", "SIGUSR1")]
 
 
 class _Guarded(io.FileIO):
@@ -65,20 +71,50 @@ class _Guarded(io.FileIO):
 
 
 @contextmanager
+def _holding_signals() -> Iterator[Callable[[], None]]:
+    """Signal handlers run only in the function that this gives, and at the end.
+
+    One that raised inside a write would be a failed write to h5py, like a full disk.
+    """
+    numbers = STOPPING if threading.current_thread() is threading.main_thread() else []
+    handlers = {n: handler for n in numbers if callable(handler := signal.getsignal(n))}
+    held: list[signal.Signals] = []
+
+    def release() -> None:
+        while held:
+            handlers[number := held.pop(0)](number, None)
+
+    try:
+        for number in handlers:
+            signal.signal(number, lambda number, _: held.append(signal.Signals(number)))
+        yield release
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        release()
+
+
+@contextmanager
 def writing(
-    path: Path, scratch: Path, verify: Callable[[Path], None] | None = None
+    path: Path, draft: Path, verify: Callable[[Path], None] | None = None
 ) -> Iterator[tuple[Any, Callable[[], None]]]:
     """An HDF5 file that appears at `path` whole and on disk, or not at all.
 
-    Also gives a function that raises if the disk has refused a write so far.
+    It is written under a name that begins with `draft`. Also gives a function to call between
+    writes, which raises if the disk has refused one or a signal asks to stop.
     """
-    temporary = scratch / f"{uuid.uuid4().hex}.tmp"
+    temporary = draft.with_name(f"{draft.name}.{uuid.uuid4().hex}.tmp")
     try:
-        scratch.mkdir(parents=True, exist_ok=True)
-        with _Guarded(temporary) as raw:
+        temporary.parent.mkdir(parents=True, exist_ok=True)
+        with _holding_signals() as release, _Guarded(temporary) as raw:
+
+            def check() -> None:
+                raw.check()
+                release()
+
             with h5py.File(raw, "w", libver=("v108", "v108"), track_order=True) as file:
                 file.attrs["format_version"] = FORMAT_VERSION
-                yield file, raw.check
+                yield file, check
             raw.check()
             os.fsync(raw.fileno())
         if verify:
@@ -91,8 +127,19 @@ def writing(
         reason = error.strerror or error
         raise StoreError(f"cannot write {path}: {reason}. Earlier results are intact.") from None
     finally:
+        remove([temporary])
+
+
+def remove(paths: Iterable[Path]) -> None:
+    """Delete files that are no longer needed. One that stays does no harm."""
+    for path in paths:
         with suppress(OSError):
-            temporary.unlink()
+            path.unlink()
+
+
+def remove_drafts(draft: Path) -> None:
+    """Free the space that killed writers left. A living one notices, and starts again."""
+    remove(draft.parent.glob(f"{draft.name}.*.tmp"))
 
 
 def _sync_folder(folder: Path) -> None:
@@ -110,7 +157,8 @@ def create(group: Any, name: str, shape: tuple[int, ...], dtype: Any) -> Any:
         return group.create_dataset(name, shape, h5py.string_dtype())
     if 0 in shape or not shape:
         return group.create_dataset(name, shape, dtype)
-    chunks, room = [], CHUNK_BYTES // 8
+    chunks: list[int] = []
+    room = CHUNK_BYTES // 8
     for size in shape[::-1]:
         pieces = -(-size // max(room, 1))
         chunks.insert(0, -(-size // pieces))
@@ -145,14 +193,26 @@ class Stored(Mapping[str, Any]):
         return len(self.datasets)
 
 
+def _close(identifier: Any, raw: io.FileIO) -> None:
+    if identifier.valid:
+        h5py.File(identifier).close()
+    raw.close()
+
+
 def open_file(path: Path) -> Any:
-    """Raises OSError if the file is damaged, and InputError if it is not ours or is too new."""
+    """Raises OSError if the file is damaged or not ours, and InputError if it is too new."""
     # Through a Python file, HDF5 takes no lock and cannot clash with the user's own open handle.
-    file = h5py.File(io.FileIO(path), "r")
+    raw = io.FileIO(path)
+    try:
+        file = h5py.File(raw, "r")
+    except BaseException:
+        raw.close()
+        raise
+    weakref.finalize(file, _close, file.id, raw)
     version = file.attrs.get("format_version")
     if not isinstance(version, np.integer):
         file.close()
-        raise InputError(f"{path} is not a fastpg result file")
+        raise OSError("it has no format_version")
     if version > FORMAT_VERSION:
         file.close()
         raise InputError(

@@ -41,7 +41,7 @@ class Manifest:
         return f"{digest(*runs, cells, self.times, repr(self.targets)):016x}"
 
     def save(self, path: Path) -> None:
-        with files.writing(path, path.parent) as (file, _):
+        with files.writing(path, path) as (file, _):
             file.attrs["attributes"] = json.dumps(self.attributes)
             file.attrs["discards"] = int(self.discards)
             files.put(file, self.axes)

@@ -11,10 +11,11 @@ import numpy as np
 
 from fastpg.errors import InputError, StoreError
 from fastpg.store import blocks, files
-from fastpg.store.blocks import Block
-from fastpg.store.catalogue import Catalogue, Match, Source, list_sources, parts_folder, retrying
+from fastpg.store.blocks import Block, Shapes
+from fastpg.store.catalogue import Catalogue, Match
 from fastpg.store.manifest import Manifest
 from fastpg.store.parts import MANIFEST
+from fastpg.store.sources import Changed, Source, list_sources, parts_folder, retrying
 
 BLOCK_BYTES = 2**25
 NO_NAME = "This is a netCDF dimension but not a netCDF variable."
@@ -42,11 +43,11 @@ def read_manifest(output: Path) -> Manifest | None:
         if not output.exists():
             raise InputError(f"{output} does not exist, and no sweep has started on it") from None
         return None
-    except (OSError, KeyError, RuntimeError):
+    except files.UNREADABLE:
         raise StoreError(f"{path} is damaged; run the sweep again to restore it") from None
 
 
-def assemble(match: Match, runs: np.ndarray, shapes: Any = None) -> Block:
+def assemble(match: Match, runs: np.ndarray, shapes: Shapes | None = None) -> Block:
     """The result's columns for these finished runs."""
     manifest = match.manifest
     stored = match.catalogue.read(match.rows[runs], manifest.axes, shapes)
@@ -58,7 +59,7 @@ def assemble(match: Match, runs: np.ndarray, shapes: Any = None) -> Block:
     return {"id": np.array(ids, object), **planned, **cells, "status": status, **stored}
 
 
-def _in_blocks(match: Match, shapes: dict[str, tuple[int, ...]]) -> Iterator[np.ndarray]:
+def _in_blocks(match: Match, shapes: Shapes) -> Iterator[np.ndarray]:
     catalogue, manifest = match.catalogue, match.manifest
     traces = sum(len(manifest.times) * prod(shape[1:]) for shape in shapes.values() if shape)
     ragged = sum(catalogue.ragged_sizes(name, match.rows) for name in blocks.RAGGED)
@@ -112,9 +113,8 @@ def _verify(path: Path) -> None:
     with files.open_file(path) as file:
         for dataset in files.Stored(file).datasets.values():
             if dataset.chunks:
-                rows = dataset.chunks[0] * max(
-                    1, BLOCK_BYTES // (8 * dataset.size // len(dataset) * dataset.chunks[0])
-                )
+                strip = 8 * dataset.chunks[0] * prod(dataset.shape[1:])
+                rows = dataset.chunks[0] * max(1, BLOCK_BYTES // strip)
                 for start in range(0, len(dataset), rows):
                     dataset[start : start + rows]
 
@@ -133,41 +133,50 @@ def _describe_missing(match: Match) -> str:
 
 
 def merge(output: Path, manifest: Manifest | None = None, fresh: Sequence[Block] = ()) -> None:
-    """Write the result from the stored rows and the `fresh` blocks, and only then delete the parts."""
+    """Write the result from the stored rows and the `fresh` blocks. Only then delete the parts."""
+    folder = parts_folder(output)
+    files.remove_drafts(folder / "result")
 
     def attempt() -> None:
-        wanted = manifest or read_manifest(output)
-        sources = list_sources(output)
+        wanted, before = manifest or read_manifest(output), _identity(output)
+        listed = list(folder.glob("part-*.h5"))
+        catalogue = Catalogue([*list_sources(output), *map(Source, fresh)])
         if wanted is None:
             return
-        match = Catalogue([*sources, *map(Source, fresh)]).match(wanted)
+        match = catalogue.match(wanted)
         if not match.finished.all():
             raise Incomplete(_describe_missing(match))
         if len(match.unclaimed()) and not wanted.discards:
-            raise StoreError(
-                f"another sweep has stored other runs for {output}; nothing was replaced"
-            )
-        if not sources or sources[0].digest != wanted.digest:
-            with files.writing(output, parts_folder(output), _verify) as (file, check):
+            raise StoreError(f"another sweep has stored other runs for {output}; both are kept")
+
+        def verify(path: Path) -> None:
+            _verify(path)
+            if _identity(output) != before:
+                raise Changed
+
+        if not match.is_merged:
+            with files.writing(output, folder / "result", verify) as (file, check):
                 _write_result(file, check, match)
-        _clean(output, [source.path for source in sources if source.path and not source.digest])
+        _clean(folder, listed)
 
     retrying(attempt)
 
 
-def _clean(output: Path, merged: list[Path]) -> None:
-    folder = parts_folder(output)
-    for path in merged:
-        path.unlink(missing_ok=True)
-    for path in folder.glob("part-*.h5"):
-        try:
-            files.open_file(path).close()
-        except OSError:
-            path.unlink(missing_ok=True)
-    for path in [*folder.glob("*.tmp"), *folder.glob("*.damaged"), folder / MANIFEST]:
-        path.unlink(missing_ok=True)
-    with suppress(OSError):
-        folder.rmdir()
+def _identity(path: Path) -> tuple[int, int] | None:
+    """Changes when the file is created or replaced."""
+    with suppress(FileNotFoundError):
+        status = path.stat()
+        return status.st_ino, status.st_mtime_ns
+    return None
+
+
+def _clean(folder: Path, merged: list[Path]) -> None:
+    """A part that came during the merge stays, with the manifest that explains it."""
+    files.remove([*merged, *folder.glob("*.damaged")])
+    if not any(folder.glob("part-*.h5")):
+        files.remove([*folder.glob("*.tmp"), folder / MANIFEST])
+        with suppress(OSError):
+            folder.rmdir()
 
 
 def in_memory(match: Match) -> dict[str, Any]:

@@ -7,8 +7,9 @@ from typing import Any
 
 from fastpg.errors import InputError, StoreError
 from fastpg.store import files
-from fastpg.store.catalogue import Catalogue, list_sources, retrying
+from fastpg.store.catalogue import Catalogue
 from fastpg.store.merge import NO_NAME, in_memory, read_manifest
+from fastpg.store.sources import list_sources, load_part, retrying
 
 
 class FileColumns(Mapping[str, Any]):
@@ -23,7 +24,7 @@ class FileColumns(Mapping[str, Any]):
                 "spec": attributes["spec"],
                 "parameters": json.loads(attributes["parameters"]),
             }
-        except (OSError, KeyError, RuntimeError) as error:
+        except files.UNREADABLE as error:
             raise InputError(f"{path} cannot be read as a fastpg result: {error}") from None
         self._names = [
             name
@@ -38,6 +39,9 @@ class FileColumns(Mapping[str, Any]):
             except OSError as error:
                 raise StoreError(f"{self.path} is damaged in '{name}': {error}") from None
         return self._loaded[name]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
 
     def __contains__(self, name: object) -> bool:
         return name in self._names
@@ -64,7 +68,7 @@ def read(output: Path) -> tuple[Mapping[str, Any], str]:
     def attempt() -> tuple[Mapping[str, Any], str]:
         if (manifest := read_manifest(output)) is None:
             return FileColumns(output), ""
-        match = Catalogue(list_sources(output)).match(manifest)
+        match = Catalogue(list_sources(output, load_part)).match(manifest)
         if match.finished.all():
             return in_memory(match), ""
         seen = (

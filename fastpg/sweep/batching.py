@@ -12,7 +12,7 @@ import numpy as np
 from fastpg.engine import strategy
 from fastpg.engine.blueprint import Blueprint, step_cost
 from fastpg.engine.task import Task
-from fastpg.store.blocks import coordinates
+from fastpg.store.blocks import coordinates, last_of_each
 from fastpg.store.catalogue import Match
 from fastpg.sweep.plan import Plan, metric_names
 
@@ -21,14 +21,14 @@ TASK_BYTES = 2**24
 MOST_RUNS_IN_TASK = 4096
 SHARD_UNIT = 16
 """Runs that go to a shard together: a whole number of batches on any processor."""
+UNITS_PER_SHARD = 32
 COMPILE_NANOSECONDS = 3e9
 
 
 def grouped(runs: np.ndarray, *keys: np.ndarray) -> list[np.ndarray]:
     """`runs`, split by the values of keys that are given for each of them."""
     order = np.lexsort(keys[::-1])
-    differs = np.any([np.diff(key[order]) != 0 for key in keys], axis=0)
-    return np.split(runs[order], np.flatnonzero(differs) + 1) if len(runs) else []
+    return np.split(runs[order], np.flatnonzero(last_of_each(order, *keys)) + 1)[:-1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,9 +66,8 @@ class Batcher:
     def distinct(self) -> np.ndarray:
         """The first of each set of runs that are the same run."""
         keys = [self.runs[name] for name in ("recorded", "steps", "id")]
-        order = np.lexsort(keys)
-        is_first = np.append(True, np.any([np.diff(key[order]) != 0 for key in keys], axis=0))
-        return np.sort(order[is_first])
+        order = np.lexsort(keys)[::-1]
+        return np.sort(order[last_of_each(order, *keys)])
 
     @cached_property
     def _teams(self) -> list[tuple[Blueprint, float, np.ndarray]]:
@@ -105,13 +104,12 @@ class Batcher:
         return blueprint, step_cost(cell.method, shape, cell.arena.table.discount), runs
 
     def shard_of(self, count: int) -> np.ndarray:
-        """Each run's shard. It follows from the spec alone: the costliest unit goes to the idlest."""
+        """Each run's shard, from the spec alone: the costliest unit goes to the idlest shard."""
         units = []
+        whole = SHARD_UNIT if len(self.distinct) >= 4 * SHARD_UNIT * count else SHARD_UNIT // 2
         for blueprint, cost, runs in self._teams:
-            size = SHARD_UNIT * -(-len(runs) // (SHARD_UNIT * 64 * count))
-            if blueprint.shape.states > strategy.LARGEST_UNSHARED or len(runs) < SHARD_UNIT * count:
-                size = max(1, len(runs) // (4 * count))
-                size = size if size > 8 or blueprint.shape.states > strategy.LARGEST_UNSHARED else 8
+            least = 1 if blueprint.shape.states > strategy.LARGEST_UNSHARED else whole
+            size = least * max(1, len(runs) // (least * UNITS_PER_SHARD * count))
             cost *= self.runs["steps"][runs[0]]
             pieces = np.split(np.sort(runs), range(size, len(runs), size))
             units += [(-cost * len(unit), int(unit[0]), unit) for unit in pieces]

@@ -20,11 +20,13 @@ def _every(seconds: float, action: Callable[[], None]) -> Iterator[None]:
         while not ended.wait(seconds):
             action()
 
-    threading.Thread(target=repeat, daemon=True).start()
+    thread = threading.Thread(target=repeat, daemon=True)
+    thread.start()
     try:
         yield
     finally:
         ended.set()
+        thread.join()
 
 
 @contextmanager
@@ -45,13 +47,12 @@ def reporting(measure: Measure, runs: int) -> Iterator[None]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress
 
-    columns = BarColumn(), "{task.description}"
-    with Progress(
-        *columns, console=Console(stderr=True), transient=True, auto_refresh=False
-    ) as bar:
+    columns, console = (BarColumn(20), "{task.description}"), Console(stderr=True)
+    with Progress(*columns, console=console, transient=True, auto_refresh=False) as bar:
         task = bar.add_task(describe(), total=1.0)
-        with _every(
-            0.25,
-            lambda: bar.update(task, completed=measure()[0], description=describe(), refresh=True),
-        ):
+
+        def draw() -> None:
+            bar.update(task, completed=measure()[0], description=describe(), refresh=True)
+
+        with _every(0.25, draw):
             yield

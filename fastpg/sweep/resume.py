@@ -1,4 +1,4 @@
-"""Fitting a plan to the work that is already stored, so that none is dropped or redone in silence."""
+"""Fitting a plan to the work that is stored, so that none is dropped or redone in silence."""
 
 import logging
 from dataclasses import replace
@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from fastpg.errors import InputError
+from fastpg.store.blocks import Block, last_of_each
 from fastpg.store.catalogue import Catalogue, Match
 from fastpg.store.manifest import Manifest
 from fastpg.sweep.plan import metric_names
@@ -15,21 +16,41 @@ log = logging.getLogger("fastpg")
 
 
 def reconcile(manifest: Manifest, stored: Catalogue, output: Path, recompute: bool) -> Match:
-    """Match the runs to stored rows. Unless `recompute`, the manifest grows to keep all stored work."""
+    """Match the runs to stored rows. Unless `recompute`, the manifest grows to keep them all."""
     if recompute or not len(stored):
         return stored.match(replace(manifest, discards=recompute))
     match = stored.match(_widened(manifest, stored))
     if len(lost := match.unclaimed()):
-        count = len(np.unique(stored.index["id"][lost]))
-        raise InputError(
-            f"{output} holds {count:,} runs that {_reason(match, lost)}.\n"
-            "Choose another output with -o, or give --recompute to discard them."
-        )
-    return match
+        count, reason = len(np.unique(stored.index["id"][lost])), _reason(match, lost)
+    elif count := _dropped_horizons(match):
+        reason = "this spec does not ask for: a value of steps was removed"
+    else:
+        if longer := (match.manifest.runs["steps"] > manifest.runs["steps"]).sum():
+            log.info(f"{longer:,} stored runs go beyond the steps asked for, and are kept whole")
+        return match
+    raise InputError(
+        f"{output} holds {count:,} runs that {reason}.\n"
+        "Choose another output with -o, or give --recompute to discard them."
+    )
+
+
+def _dropped_horizons(match: Match) -> int:
+    """How many runs the result has beyond the manifest's, where `steps` is an axis."""
+    merged = match.catalogue.merged
+    if merged is None or not np.ptp(merged.index["steps"]):
+        return 0
+
+    def horizons(runs: Block) -> tuple[np.ndarray, np.ndarray]:
+        order = np.lexsort((runs["steps"], runs["id"]))
+        distinct = order[last_of_each(order, runs["steps"], runs["id"])]
+        return np.unique(runs["id"][distinct], return_counts=True)
+
+    (held_ids, held), (ids, wanted) = horizons(merged.index), horizons(match.manifest.runs)
+    return int((held - wanted[np.searchsorted(ids, held_ids)]).clip(min=0).sum())
 
 
 def _widened(manifest: Manifest, stored: Catalogue) -> Manifest:
-    """The manifest, plus the stored metrics, targets, times and horizons that it no longer names."""
+    """The manifest, plus the stored metrics, targets, times and horizons that it leaves out."""
     index, runs = stored.index, dict(manifest.runs)
     ids, which = np.unique(np.concatenate([runs["id"], index["id"]]), return_inverse=True)
     planned, held = which[: len(manifest)], which[len(manifest) :]
@@ -41,10 +62,6 @@ def _widened(manifest: Manifest, stored: Catalogue) -> Manifest:
     runs["recorded"] = runs["recorded"] | bits[planned]
     longer = (runs["steps"] == wanted[planned]) & (done[planned] > runs["steps"])
     runs["steps"] = np.where(longer, done[planned], runs["steps"])
-    if longer.any():
-        log.info(
-            "%s stored runs go beyond the steps asked for, and are kept whole", f"{longer.sum():,}"
-        )
 
     # A time that was saved only as a horizon goes when that horizon grows.
     saved = np.concatenate([source.times for source in stored.sources])

@@ -1,15 +1,13 @@
 """A sweep from start to end: plan, resume, compute, commit, merge."""
 
-import logging
 import os
 import time
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from fastpg.engine.task import Columns
 from fastpg.errors import InputError, StoreError
@@ -17,19 +15,24 @@ from fastpg.problems.limits import require_memory
 from fastpg.results import Results
 from fastpg.store import merge
 from fastpg.store.blocks import Block, coordinates, size_of
-from fastpg.store.catalogue import Catalogue, Changed, Source, list_sources, retrying
+from fastpg.store.catalogue import Catalogue
 from fastpg.store.parts import PartWriter
+from fastpg.store.sources import Changed, Source, list_sources
 from fastpg.sweep import workers
 from fastpg.sweep.batching import Batcher, Order
 from fastpg.sweep.plan import make_plan
 from fastpg.sweep.progress import reporting
 from fastpg.sweep.resume import reconcile
-from fastpg.sweep.signals import GRACE_SECONDS, Signals
+from fastpg.sweep.signals import Signals
 from fastpg.sweep.spec import Spec
 
 BASE_BYTES = 150e6
 PLAN_BYTES_PER_RUN = 400
-log = logging.getLogger("fastpg")
+GRACE_SECONDS = 3.0
+"""How long workers have to come back after a signal."""
+THREAD_NANOSECONDS = 5e6
+"""Less work than this is done before joblib's threads have started and been polled."""
+MOST_IDLE_ATTEMPTS = 20
 
 
 def commit_seconds() -> float:
@@ -65,12 +68,14 @@ class Sweep:
         self.interval = commit_seconds()
         self.signals = Signals()
         self._pending: dict[Order, Block] = {}
+        self._commit_cost = 0.0
+        """Seconds. A slow disk gets fewer commits, so that they take a tenth of the time."""
         self._match()
         require_memory(self.peak_bytes(), f"these {len(self.manifest):,} runs")
 
     def _match(self) -> None:
         output = self.options.output
-        stored = Catalogue(retrying(lambda: list_sources(output)) if output else [])
+        stored = Catalogue(list_sources(output) if output else [])
         self.match = reconcile(self.plan.manifest, stored, output or Path(), self.options.recompute)
         self.manifest, self.batcher = self.match.manifest, Batcher(self.plan, self.match)
         self.orders = self.batcher.orders(self.options.shard)
@@ -84,13 +89,10 @@ class Sweep:
         )
         held = self.batcher.result_bytes() * 2
         if self.options.output:
-            gaps = (
-                2 * 8 * len(self.manifest) * len(self.manifest.times)
-            )  # the closing table reads these
+            gaps = 2 * 8 * len(self.manifest) * len(self.manifest.times)  # for the closing table
             held = min(held, 3 * workers.ROUND_BYTES + gaps * (not self.options.shard))
-        return (
-            BASE_BYTES + PLAN_BYTES_PER_RUN * len(self.manifest) + sum(tasks[-self.jobs :]) + held
-        )
+        plan = PLAN_BYTES_PER_RUN * len(self.manifest)
+        return BASE_BYTES + plan + sum(tasks[-self.jobs :]) + held
 
     def describe(self) -> str:
         counts, shard = self.match.counts(), self.options.shard
@@ -101,89 +103,84 @@ class Sweep:
         if dropped := len(np.unique(self.match.catalogue.index["id"][self.match.unclaimed()])):
             text += f"; {dropped:,} stored runs will be discarded"
         if shard:
-            text += f"; shard {shard[0]}/{shard[1]} has {sum(len(o.runs) for o in self.orders):,} to compute"
+            text += f"; shard {shard[0]}/{shard[1]} has {self._runs_to_compute():,} to compute"
         return text
+
+    def _runs_to_compute(self) -> int:
+        return sum(len(order.runs) for order in self.orders)
 
     def compile(self) -> None:
         """Before any work starts, so that a mistake in a rule costs nothing."""
         for blueprint in dict.fromkeys(order.blueprint for order in self.orders):
-            blueprint.kernel  # noqa: B018
-            if blueprint.shape.states > 24:
-                import_module("scipy.linalg")  # its BLAS must be loaded before it can be limited
+            workers.prepare(blueprint)
 
     def run(self) -> Results | None:
         """The results; None for a shard, whose work waits for `merge`."""
-        output = self.options.output
-        with self.signals.caught() if output else nullcontext():
+        if (output := self.options.output) is None:
             self.compile()
-            if output is None:
-                self._compute(None)
-                stored = Catalogue([Source(block) for block in self._pending.values()])
-                return Results(merge.in_memory(stored.match(self.manifest)))
-            for attempts_left in range(5, -1, -1):
-                try:
-                    return self._run_stored(output)
-                except (
-                    Changed,
-                    merge.Incomplete,
-                ):  # a part was damaged, or another process moved it
-                    if not attempts_left:
-                        raise StoreError(
-                            f"the files of {output} keep changing; try again"
-                        ) from None
-                    self._match()
-        return None
+            self._compute(None)
+            stored = Catalogue([Source(block) for block in self._pending.values()])
+            return Results(merge.in_memory(stored.match(self.manifest)))
+        with self.signals.caught():
+            self.compile()
+            self._complete(output)
+        return None if self.options.shard else Results.open(output)
 
-    def _run_stored(self, output: Path) -> Results | None:
-        shard = self.options.shard
-        writer = None
-        if self.orders or not self._is_merged():
+    def _complete(self, output: Path) -> None:
+        """Start afresh from the files whenever a part proves damaged or another process took it."""
+        idle = 0
+        while idle < MOST_IDLE_ATTEMPTS:
+            with suppress(Changed, merge.Incomplete):
+                return self._attempt(output)
+            before = self.match.reached
+            self._match()
+            idle = 0 if (self.match.reached > before).any() else idle + 1
+        raise StoreError(f"the files of {output} keep changing; try again")
+
+    def _attempt(self, output: Path) -> None:
+        shard, writer = self.options.shard, None
+        if not self.match.is_merged:
             writer = PartWriter(output, self.manifest, shard[0] if shard else 0)
         try:
             self._compute(writer)
-            if shard:
-                self._commit(writer)
-                return None
-            merge.merge(output, self.manifest, list(self._pending.values()))
-            self._pending.clear()
-        except BaseException:
-            with suppress(StoreError):
-                self._commit(writer)
-            raise
-        return Results.open(output)
-
-    def _is_merged(self) -> bool:
-        return any(source.digest == self.manifest.digest for source in self.match.catalogue.sources)
+            if not shard:
+                merge.merge(output, self.manifest, list(self._pending.values()))
+                self._pending.clear()
+        finally:
+            self._commit(writer)
 
     def _compute(self, writer: PartWriter | None) -> None:
         if not self.orders:
             return
-        remote = self.options.scheduler is not None
-        rounds = workers.Rounds(self.orders, self.batcher.task, self.jobs, remote)
-        count = sum(len(order.runs) for order in self.orders)
-        due = time.monotonic() + self.interval
+        scheduler = self.options.scheduler
+        cost = sum(order.cost for order in self.orders)
+        threads = min(self.jobs, len(self.orders)) if cost > THREAD_NANOSECONDS else 1
+        rounds = workers.Rounds(self.orders, self.batcher.task, threads, scheduler is not None)
+        report = reporting(rounds.progress, self._runs_to_compute())
         with (
-            threadpool_limits(1),
-            workers.pool(min(self.jobs, len(self.orders)), self.options.scheduler) as parallel,
-            reporting(rounds.progress, count) if self.options.progress else nullcontext(),
+            workers.pool(threads, scheduler) as parallel,
+            report if self.options.progress else nullcontext(),
         ):
             try:
                 while rounds.queue:
-                    with self.signals.deferred(GRACE_SECONDS):
-                        halted = lambda: bool(self.signals.received)  # noqa: E731
-                        for job, columns in rounds.round(parallel, due - time.monotonic(), halted):
-                            self._pending[job.order] = self._block(job.order, columns)
-                    self.signals.check()
-                    full = (
-                        writer and sum(map(size_of, self._pending.values())) > workers.ROUND_BYTES
-                    )
-                    if (full or time.monotonic() > due) and (rounds.queue or full):
-                        began = time.monotonic()
-                        self._commit(writer)
-                        self.signals.check()
-                        due = time.monotonic() + max(self.interval, 10 * (time.monotonic() - began))
+                    self._work(rounds, parallel, writer)
             finally:
                 rounds.stopping = True
+
+    def _work(self, rounds: workers.Rounds, parallel: Any, writer: PartWriter | None) -> None:
+        """Rounds until a commit is due, and that commit. The last work goes straight to a merge."""
+        due, full = time.monotonic() + max(self.interval, 10 * self._commit_cost), False
+        while rounds.queue and not full:
+            with self.signals.deferred(GRACE_SECONDS):
+                advanced = rounds.round(parallel, due - time.monotonic(), self.signals.halted)
+                for order, columns in advanced:
+                    self._pending[order] = self._block(order, columns)
+            self.signals.check()
+            large = writer and sum(map(size_of, self._pending.values())) > workers.ROUND_BYTES
+            full = bool(large) or time.monotonic() > due
+        if rounds.queue:
+            self._commit(writer)
+            self.signals.check()
 
     def _block(self, order: Order, columns: Columns) -> Block:
         keys = {name: self.manifest.runs[name][order.runs] for name in ("id", "steps", "recorded")}
@@ -192,6 +189,8 @@ class Sweep:
 
     def _commit(self, writer: PartWriter | None) -> None:
         if writer:
+            began = time.monotonic()
             with self.signals.deferred():
-                writer.commit(list(self._pending.values()))
-                self._pending.clear()
+                pending, self._pending = list(self._pending.values()), {}
+                writer.commit(pending)
+            self._commit_cost = time.monotonic() - began

@@ -6,10 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-STOPPING = [
-    getattr(signal, name) for name in ("SIGTERM", "SIGINT", "SIGUSR1") if hasattr(signal, name)
-]
-GRACE_SECONDS = 3.0
+from fastpg.store.files import STOPPING
 
 
 class Interrupted(KeyboardInterrupt):
@@ -19,12 +16,16 @@ class Interrupted(KeyboardInterrupt):
 
 
 class Signals:
-    """A signal raises Interrupted at once, unless it is `deferred` to let work be saved."""
+    """A signal raises Interrupted at once, unless it is `deferred` to let work be saved.
+
+    Only the first one does, so an impatient second cannot spoil the last commit.
+    """
 
     def __init__(self) -> None:
         self.received = 0
         self._grace: float | None = 0.0
         self._timer: threading.Timer | None = None
+        self._overdue = False
 
     @contextmanager
     def caught(self) -> Iterator[None]:
@@ -32,29 +33,26 @@ class Signals:
         previous = {number: signal.signal(number, self._handle) for number in STOPPING if is_main}
         try:
             yield
+            self.check()
         finally:
             for number, handler in previous.items():
                 signal.signal(number, signal.SIG_DFL if handler is None else handler)
 
     def _handle(self, number: int, frame: Any) -> None:
-        self.received = self.received or number
-        if self._grace is None:
-            return
-        if not self._grace:
+        first, self.received = not self.received, self.received or number
+        if (first and self._grace == 0) or (self._overdue and self._grace):
             raise Interrupted(self.received)
-        if not self._timer:  # workers get this long to come back; then the signal comes again
-            self._timer = threading.Timer(self._grace, self._insist, [number])
-            self._timer.daemon = True
+        if first and self._grace:
+            self._timer = threading.Timer(self._grace, self._insist)
             self._timer.start()
 
-    def _insist(self, number: int) -> None:
-        if self._grace:
-            self._grace = 0.0
-            signal.raise_signal(number)
+    def _insist(self) -> None:
+        self._overdue = True
+        signal.raise_signal(self.received)
 
     @contextmanager
     def deferred(self, grace: float | None = None) -> Iterator[None]:
-        """Hold signals until the block ends, or for at most `grace` seconds."""
+        """Hold a signal until `check` is called, or for at most `grace` seconds of this block."""
         before, self._grace = self._grace, grace
         try:
             yield
@@ -62,6 +60,9 @@ class Signals:
             self._grace = before
             if self._timer:
                 self._timer.cancel()
+
+    def halted(self) -> bool:
+        return bool(self.received)
 
     def check(self) -> None:
         if self.received:

@@ -2,21 +2,34 @@
 
 import logging
 import os
+import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cache
+from importlib import import_module
+from math import inf
 from typing import Any
 
 import joblib
+from threadpoolctl import ThreadpoolController
 
-from fastpg.engine.task import Columns, Task
+import fastpg
+from fastpg.engine.blueprint import Blueprint
+from fastpg.engine.task import NUMERICS, Columns, Task
 from fastpg.errors import InputError
 from fastpg.store.blocks import size_of
 from fastpg.sweep.batching import Order
 
 ROUND_BYTES = 2**26
+SHORTEST_TURN_SECONDS = 0.2
+REMOTE_ROUND_SECONDS = 2.0
+"""A remote task cannot be told to stop, so it must come back before a signal's grace ends."""
+LARGEST_WITHOUT_BLAS = 24
+VERSION = f"{fastpg.__version__} (numerics {NUMERICS})"
 log = logging.getLogger("fastpg")
 
 
@@ -27,37 +40,37 @@ def allowed_cores() -> int:
     return max(1, min(cores, int(granted))) if granted.isdigit() else cores
 
 
-@dataclass(eq=False)
-class Job:
-    order: Order
-    task: Task | None = None
-    reached: int = 0
-
-    @property
-    def remaining(self) -> float:
-        return self.order.step_cost * (self.order.steps - self.reached)
+def prepare(blueprint: Blueprint) -> None:
+    """Compile or load a kernel, and the BLAS that it needs: only a loaded one can be limited."""
+    _ = blueprint.kernel
+    if blueprint.shape.states > LARGEST_WITHOUT_BLAS:
+        import_module("scipy.linalg")
 
 
-def _advance_remotely(key: int, task: Task, seconds: float) -> tuple[int, Columns]:
-    """The clock starts after the first slice, since packing may take longer than a round."""
-    deadline: list[float] = []
-
-    def stop(reached: int) -> bool:
-        deadline[:] = deadline or [time.monotonic() + seconds]
-        return time.monotonic() > deadline[0]
-
-    return key, replace(task).advance(stop)
+@cache
+def _libraries(with_scipy: bool) -> Any:
+    """Finding them takes milliseconds, and only SciPy adds one."""
+    return ThreadpoolController()
 
 
 @contextmanager
 def pool(jobs: int, scheduler: str | None) -> Iterator[Any]:
+    """A function from joblib calls to their results, in the order in which they end."""
     options = {"return_as": "generator_unordered", "batch_size": 1, "pre_dispatch": "n_jobs"}
-    if scheduler is None:
-        with joblib.Parallel(jobs, backend="threading", **options) as parallel:
-            yield parallel
-        return
+    with _libraries("scipy.linalg" in sys.modules).limit(limits=1):
+        if scheduler is None:
+            with joblib.Parallel(jobs, backend="threading", **options) as parallel:
+                yield parallel
+            return
+        with _dask(scheduler) as threads:
+            yield lambda calls: joblib.Parallel(max(2, threads()), **options)(calls)
+
+
+@contextmanager
+def _dask(scheduler: str) -> Iterator[Callable[[], int]]:
+    """Make a cluster joblib's backend. Gives a count of its threads, which may come and go."""
     try:
-        from distributed import Client
+        from distributed import Client, KilledWorker
     except ImportError:
         raise InputError('--scheduler needs Dask: pip install ".[dask]" in the checkout') from None
     try:
@@ -68,70 +81,116 @@ def pool(jobs: int, scheduler: str | None) -> Iterator[Any]:
         if not client.nthreads():
             log.info("waiting for a Dask worker")
             client.wait_for_workers(1)
-        yield lambda calls: joblib.Parallel(max(2, sum(client.nthreads().values())), **options)(
-            calls
-        )
+        try:
+            yield lambda: sum(client.nthreads().values())
+        except (KilledWorker, CancelledError) as error:
+            raise OSError(f"the Dask cluster failed; the same command resumes. {error}") from None
+
+
+@dataclass(eq=False)
+class Job:
+    order: Order
+    reached: int
+    task: Task | None = None
+    step_seconds: float = inf
+    """As measured in its last turn."""
+
+    @property
+    def steps_left(self) -> int:
+        return self.order.steps - self.reached
+
+
+def _advance_remotely(key: int, task: Task, seconds: float, version: str) -> tuple[int, Columns]:
+    """A worker packs the task anew each time, so it works for long enough to repay that."""
+    if version != VERSION:
+        raise InputError(f"a Dask worker has fastpg {VERSION}, and this machine has {version}")
+    prepare(task.blueprint)
+    began, length = time.monotonic(), None
+
+    def stop(reached: int) -> bool:
+        nonlocal length
+        elapsed = time.monotonic() - began
+        length = length or max(seconds, 5 * elapsed)
+        return elapsed > length
+
+    return key, replace(task).advance(stop)
 
 
 class Rounds:
-    """The queue of jobs. An unfinished job joins the next round."""
+    """The queue of jobs, the costliest first. An unfinished job leads the next round."""
 
     def __init__(
-        self, orders: list[Order], build: Callable[[Order], Task], jobs: int, remote: bool
+        self, orders: list[Order], build: Callable[[Order], Task], threads: int, remote: bool
     ) -> None:
-        self.jobs = [Job(order, reached=order.reached) for order in orders]
+        self.jobs = [Job(order, order.reached) for order in orders]
         self.queue = deque(sorted(range(len(orders)), key=lambda k: -orders[k].cost))
-        self.build, self.workers, self.remote = build, jobs, remote
+        self.build, self.threads, self.remote = build, threads, remote
         self.total = sum(order.cost for order in orders)
         self.stopping = False
 
     def progress(self) -> tuple[float, int]:
-        share = 1 - sum(job.remaining for job in self.jobs) / self.total
-        return share, sum(len(job.order.runs) for job in self.jobs if not job.remaining)
+        left = sum(job.order.step_cost * job.steps_left for job in self.jobs)
+        finished = sum(len(job.order.runs) for job in self.jobs if not job.steps_left)
+        return max(0, 1 - left / self.total), finished
+
+    def _arrange(self) -> float:
+        """Order the queue, and give the longest that the next round may last.
+
+        The last few jobs take turns, the longest first, so that all threads finish together.
+        """
+        if self.remote:
+            return REMOTE_ROUND_SECONDS
+        if not 1 < self.threads < len(self.queue) <= 3 * self.threads:
+            return inf
+        left = {k: self.jobs[k].step_seconds * self.jobs[k].steps_left for k in self.queue}
+        self.queue = deque(sorted(left, key=lambda k: -left[k]))
+        turn = sum(left.values()) / (4 * self.threads)
+        return SHORTEST_TURN_SECONDS if turn == inf else max(turn, SHORTEST_TURN_SECONDS)
 
     def round(
         self, parallel: Any, seconds: float, halted: Callable[[], bool]
-    ) -> Iterator[tuple[Job, Columns]]:
-        """Work for about this long, and yield each job that advanced with its columns."""
-        if len(self.queue) <= 3 * self.workers and not self.remote:
-            # Near the end, short rounds with the longest job first make all workers finish together.
-            self.queue = deque(sorted(self.queue, key=lambda k: -self.jobs[k].remaining))
-            seconds = min(seconds, 0.5) if len(self.queue) > self.workers > 1 else seconds
-        deadline, gathered, first = time.monotonic() + seconds, 0, self.queue[0]
+    ) -> Iterator[tuple[Order, Columns]]:
+        """Work for about this long, and yield each order that advanced with its columns.
+
+        The first job always takes a slice, so that even the shortest round makes progress.
+        """
+        deadline = time.monotonic() + min(seconds, self._arrange())
+        gathered, first = 0, self.queue[0]
 
         def over() -> bool:
-            return (
-                self.stopping or halted() or time.monotonic() > deadline or gathered > ROUND_BYTES
-            )
+            late = time.monotonic() > deadline or gathered > ROUND_BYTES
+            return late or self.stopping or halted()
 
-        def advance(key: int, job: Job, task: Task) -> tuple[int, Columns | None]:
+        def advance(key: int, task: Task) -> tuple[int, Columns | None]:
+            if over() and key != first:  # joblib takes calls ahead of time
+                return key, None
+            job, began = self.jobs[key], time.monotonic()
+
             def stop(reached: int) -> bool:
                 job.reached = reached
+                job.step_seconds = (time.monotonic() - began) / (reached - task.reached)
                 return over()
 
-            # joblib takes calls ahead of time, so this one may have outlived its round.
-            return key, None if over() and key != first else task.advance(stop)
+            return key, task.advance(stop)
 
         def calls() -> Iterator[Any]:
             while self.queue and (self.queue[0] == first or not over()):
                 job = self.jobs[key := self.queue.popleft()]
                 job.task = job.task or self.build(job.order)
                 if self.remote:
-                    yield joblib.delayed(_advance_remotely)(
-                        key, job.task, deadline - time.monotonic()
-                    )
+                    left = deadline - time.monotonic()
+                    yield joblib.delayed(_advance_remotely)(key, job.task, left, VERSION)
                 else:
-                    yield joblib.delayed(advance)(key, job, job.task)
+                    yield joblib.delayed(advance)(key, job.task)
 
         unfinished = []
         for key, columns in parallel(calls()):
             job = self.jobs[key]
-            if columns is not None:
-                assert job.task
+            if job.task and columns:
                 gathered += size_of(columns)
                 job.task.earlier, job.reached = columns, int(columns["reached"][0])
-                yield job, columns
-            if job.remaining:
+                yield job.order, columns
+            if job.steps_left:
                 unfinished.append(key)
             else:
                 job.task = None

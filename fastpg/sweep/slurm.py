@@ -1,0 +1,183 @@
+"""A sweep as a Slurm job array with a dependent merge, run from a snapshot of its inputs."""
+
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fastpg.errors import InputError
+from fastpg.sweep import spec as specs
+from fastpg.sweep.plan import make_plan
+from fastpg.sweep.runner import Options, Sweep
+
+MOST_SHARDS = 100_000
+OUR_OPTIONS = ("--array", "-a", "--wrap")
+
+SHARD = """#!/bin/bash
+# One task of the array. Slurm sends USR1 before the time limit, and TERM to cancel or pre-empt.
+cd {folder} || exit 1
+trap 'late=1; kill -USR1 "$sweep"' USR1
+trap 'kill -TERM "$sweep"' TERM
+{sweep} --shard "$SLURM_ARRAY_TASK_ID/{shards}" &
+sweep=$!
+while kill -0 "$sweep" 2>/dev/null; do wait "$sweep"; done
+wait "$sweep"
+status=$?
+if [ -n "$late" ] && [ "$status" -gt 128 ]; then
+    scontrol requeue "${{SLURM_ARRAY_JOB_ID}}_$SLURM_ARRAY_TASK_ID"
+fi
+exit "$status"
+"""
+MERGE = """#!/bin/bash
+exec {merge}
+"""
+SUBMIT = """#!/bin/bash
+# Submits every shard, or those that the argument names (such as 2,7), and then the merge.
+set -e
+cd {jobs}
+site=({site})
+array=$(sbatch --job-name=fastpg --output=shard-%a.log --open-mode=append --requeue \\
+    --signal=B:USR1@60 "${{site[@]}}" --parsable --array="${{1:-0-{last}}}" shard.sh)
+array=${{array%%;*}}
+echo "Submitted the array as job $array"
+merge=$(sbatch --job-name=fastpg-merge --output=merge.log --open-mode=append --requeue \\
+    "${{site[@]}}" --parsable --dependency="afterany:$array" merge.sh)
+echo "Submitted the merge as job ${{merge%%;*}}"
+"""
+
+
+def write(
+    spec: Path,
+    settings: Sequence[str],
+    output: Path,
+    shards: int,
+    site_options: Sequence[str],
+    recompute: bool,
+) -> Path:
+    """Check the sweep, and write its scripts and snapshot into a new folder, which is returned."""
+    if not 1 <= shards <= MOST_SHARDS:
+        raise InputError(f"--shards {shards}: give a number from 1 to {MOST_SHARDS:,}")
+    if ours := [each for each in site_options if each.partition("=")[0] in OUR_OPTIONS]:
+        raise InputError(f"{ours[0]}: fastpg sets that itself; submit.sh takes a list of shards")
+    options = Options(output, jobs=1, shard=(0, shards), recompute=recompute)
+    sweep = Sweep(_read(spec, settings), options)
+    sweep.compile()
+    output = output.absolute()
+    jobs = _new_folder(output.with_name(f"{output.name}.slurm"))
+    try:
+        copy, settings = _snapshot(spec, settings, jobs)
+        _require_same_runs(sweep, copy, settings)
+    except BaseException:
+        shutil.rmtree(jobs, ignore_errors=True)
+        raise
+    fastpg = [sys.executable, "-m", "fastpg"]
+    words = [*fastpg, "sweep", str(copy), "-o", str(output), *(f"--set={s}" for s in settings)]
+    fields = {
+        "folder": shlex.quote(os.getcwd()),
+        "jobs": shlex.quote(str(jobs)),
+        "sweep": shlex.join(words + ["--recompute"] * recompute),
+        "merge": shlex.join([*fastpg, "merge", str(output)]),
+        "site": shlex.join(site_options),
+        "shards": shards,
+        "last": shards - 1,
+    }
+    for name, script in {"shard.sh": SHARD, "merge.sh": MERGE, "submit.sh": SUBMIT}.items():
+        (jobs / name).write_bytes(os.fsencode(script.format(**fields)))
+    return jobs
+
+
+def command(jobs: Path) -> str:
+    return shlex.join(["bash", str(jobs / "submit.sh")])
+
+
+def submit(jobs: Path) -> str:
+    """Submit the array and its merge, and tell their job numbers."""
+    if not shutil.which("sbatch"):
+        raise OSError(f"there is no sbatch here; on a login node, run: {command(jobs)}")
+    done = subprocess.run(["bash", jobs / "submit.sh"], stdout=subprocess.PIPE, text=True)
+    if done.returncode:
+        raise OSError(f"sbatch refused a job of {jobs}\n{done.stdout}".rstrip())
+    return f"{done.stdout}The logs are in {jobs}"
+
+
+def _read(spec: Path, settings: Sequence[str]) -> specs.Spec:
+    return specs.read(spec, dict(map(specs.setting, settings)))
+
+
+def _new_folder(parent: Path) -> Path:
+    """Tasks of an earlier submission may still be queued, so its folder is never reused."""
+    parent.mkdir(parents=True, exist_ok=True)
+    numbers = count(1)
+    while True:
+        with suppress(FileExistsError):
+            (folder := parent / str(next(numbers))).mkdir()
+            return folder
+
+
+def _split(key: str, value: str) -> tuple[Path | None, str]:
+    """The file that a `path` or a `kind` names, if any, and what follows it."""
+    if key.lower() == "path":
+        return Path(value).expanduser(), ""
+    file, colon, function = value.rpartition(":")
+    return (Path(file.strip()).expanduser(), colon + function) if colon else (None, value)
+
+
+def _references(spec: specs.Spec) -> Iterator[tuple[str, str, list[str]]]:
+    """Each key that may name files: its table as `--set` calls it, the key, and its values."""
+
+    def listed(value: Any) -> list[str]:
+        return value if isinstance(value, list) else [value]
+
+    tables: Mapping[str, list[dict[str, Any]]] = {"problem": spec.problems, "method": spec.methods}
+    for name, several in tables.items():
+        for k, table in enumerate(several):
+            is_file = "file" in (kind.strip().lower() for kind in listed(table["kind"]))
+            for key, value in table.items():
+                if key == "kind" or (is_file and key.lower() == "path"):
+                    yield f"{name}.{k}", key, listed(value)
+
+
+def _snapshot(spec: Path, settings: Sequence[str], jobs: Path) -> tuple[Path, list[str]]:
+    """Copy the spec and the files that it names. Gives the copy, and the settings to run it with.
+
+    Relative paths keep their text, and so their labels in the result. The spec lies deep enough
+    for every `..` to stay inside the snapshot. Absolute paths are redirected by a setting.
+    """
+    references = list(_references(_read(spec, settings)))
+    named = [_split(key, value)[0] for _, key, values in references for value in values]
+    depth = max((file.parts.count("..") for file in named if file), default=0)
+    folder, redirects = jobs.joinpath(*["snapshot"] * (depth + 1)), []
+
+    def keep(file: Path) -> Path:
+        place = Path("absolute", *file.parts[1:]) if file.is_absolute() else file
+        (folder / place).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(spec.parent / file, folder / place)
+        return place
+
+    for table, key, values in references:
+        pieces = [_split(key, value) for value in values]
+        moved = [f"{keep(file) if file else ''}{rest}" for file, rest in pieces]
+        if any(file and file.is_absolute() for file, _ in pieces):
+            redirects.append(f"{table}.{key}={json.dumps(moved, ensure_ascii=False)}")
+    overridden = {redirect.partition("=")[0] for redirect in redirects}
+    kept = [each for each in settings if specs.setting(each)[0] not in overridden]
+    return folder / keep(Path(spec.name)), kept + redirects
+
+
+def _require_same_runs(sweep: Sweep, copy: Path, settings: Sequence[str]) -> None:
+    advice = "The snapshot holds only the files that the spec names; give others by absolute path."
+    try:
+        ids = make_plan(_read(copy, settings)).manifest.runs["id"]
+    except InputError as error:
+        raise InputError(f"{error}\n{advice}") from None
+    if not np.array_equal(ids, sweep.manifest.runs["id"]):
+        raise InputError(f"the snapshot of the spec gives other runs than the spec.\n{advice}")
