@@ -106,14 +106,16 @@ def _draw_metric(ax: Axes, traces: list[Trace], metric: str) -> dict[str, str]:
         curves.append(bands)
         if trace.fit["law"] != "geometric" and np.nanmin(bands[1], initial=1) > 1e-20:
             slow.append(bands[1])
-        if trace.fit["law"] != "none":
+        if trace.fit["law"] != "none" and metric not in PROBABILITIES:
             _draw_fit(ax, trace.fit)
             styles["fit"] = "--"
         for name, style, bound in _bounds(trace, metric):
             marker = "v" if np.isfinite(bound).sum() == 1 else ""
             ax.plot(t, bound, color=trace.colour, linestyle=style, linewidth=1, marker=marker)
             styles[name] = style
-            curves.append(bound[np.isfinite(bound)][-1:])
+            # With many groups the axis follows the runs, and a loose bound may leave it.
+            curves.append(bound if len(traces) <= 2 else bound[np.isfinite(bound)][-1:])
+            slow += curves[-1:] if metric != "soft_gap" else []
     if metric in PROBABILITIES:
         ax.set_ylim(-0.02, 1.02)
     else:

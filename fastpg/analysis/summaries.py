@@ -58,6 +58,7 @@ def _of_mean_curves(runs: Runs, metric: str, ask: Request) -> pd.DataFrame:
     table = pd.DataFrame(fits)
     table["fitting"] = np.bincount(runs.group, ~runs.diverged).astype(int)
     table.loc[table["fitting"] == 0, "reason"] = "diverged"
+    table.loc[table["law"] == "none", "fitting"] = 0
     table[["low", "high"]] = np.nan
     if (lawful := fits["law"] != "none").any():
         kept = {name: values[lawful] for name, values in fits.items()}

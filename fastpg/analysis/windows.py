@@ -90,7 +90,7 @@ def _drift(law: Law, long: Line, short: Line, end: np.ndarray) -> np.ndarray:
 def _best_window(
     law: Law, t: np.ndarray, curves: np.ndarray, rows: np.ndarray, span: np.ndarray, forced: bool
 ) -> tuple[np.ndarray, Line, np.ndarray]:
-    """Each row's chosen first index, the line fitted from there, and its drift."""
+    """Each row's chosen first index, the line fitted from there, and the least drifts."""
     last = span[1]
     starts = _starts(law, t, span, forced)
     windows = [nodes(start, last) for start in starts]
@@ -102,11 +102,11 @@ def _best_window(
     # On an exact law every drift is rounding; the offset then gives the tie to the longest window.
     choice, each = np.maximum(drifts, 1e-9).argmin(axis=0), np.arange(len(rows))
     line = Line(*np.array(lines)[choice, :, each].T)
-    return starts[choice, each], line, drifts[choice, each]
+    return starts[choice, each], line, np.sort(drifts, axis=0)[:2]
 
 
 def _power_numbers(
-    t: np.ndarray, y: np.ndarray, line: Line, drift: np.ndarray, slack: float
+    t: np.ndarray, y: np.ndarray, line: Line, drifts: np.ndarray, slack: float
 ) -> Fits:
     """Read the constant at a whole or half exponent, when the fitted one is drifting into it.
 
@@ -115,19 +115,20 @@ def _power_numbers(
     """
     simple = np.round(2 * line.slope) / 2
     distance = np.abs(line.slope - simple)
-    snap = (simple < 0) & (distance <= np.minimum(ORDER_TOLERANCE * slack, 100 * drift + 1e-9))
+    snap = (simple < 0) & (distance <= np.minimum(ORDER_TOLERANCE * slack, 100 * drifts[0] + 1e-9))
     order = np.where(snap, simple, line.slope)
     read = POWER.line(t, y, order)
-    settled = drift * np.where(snap, 1, 2 * np.log(t[-1])) <= DRIFT * slack
+    # An odd exponent needs two pairs of windows to agree: one pair can by chance, at an inflection.
+    settled = np.where(snap, drifts[0], 2 * np.log(t[-1]) * drifts[-1]) <= DRIFT * slack
     settled &= (line.slope < -FLAT) & (np.abs(line.shift) <= LARGEST_SHIFT * t[-1])
     numbers = {"exponent": line.slope, "order": order, "shift": read.shift}
     return numbers | {"constant": np.exp(read.level), "settled": settled}
 
 
 def _geometric_numbers(
-    t: np.ndarray, y: np.ndarray, line: Line, drift: np.ndarray, slack: float
+    t: np.ndarray, y: np.ndarray, line: Line, drifts: np.ndarray, slack: float
 ) -> Fits:
-    settled = (drift <= DRIFT * slack) & (line.slope < 0)
+    settled = (drifts[0] <= DRIFT * slack) & (line.slope < 0)
     return {"rate": -line.slope, "constant": np.exp(line.level), "settled": settled}
 
 
@@ -137,10 +138,10 @@ _NUMBERS = {POWER.name: _power_numbers, GEOMETRIC.name: _geometric_numbers}
 def _fit_law(
     law: Law, t: np.ndarray, curves: np.ndarray, rows: np.ndarray, span: np.ndarray, ask: Request
 ) -> Fits:
-    first, line, drift = _best_window(law, t, curves, rows, span, ask.window is not None)
+    first, line, drifts = _best_window(law, t, curves, rows, span, ask.window is not None)
     at = nodes(first, span[1])
-    found = _NUMBERS[law.name](t[at], np.log(curves[rows, at]), line, drift, ask.slack)
-    return found | {"window_first": t[first], "window_last": t[span[1]], "drift": drift}
+    found = _NUMBERS[law.name](t[at], np.log(curves[rows, at]), line, drifts, ask.slack)
+    return found | {"window_first": t[first], "window_last": t[span[1]], "drift": drifts[0]}
 
 
 def _obstacles(t: np.ndarray, curves: np.ndarray, span: np.ndarray) -> dict[str, np.ndarray]:
