@@ -90,7 +90,7 @@ def matrix(draw):
     """The cells. `draw` seeds the three sizes that are chosen anew at each benchmark."""
     size = random.Random(draw).randint
     arms, few, many = size(11, 30), size(11, 25), size(51, 299)
-    coins = bandit(10, noise="bernoulli")
+    coins, myopic = bandit(10, noise="bernoulli"), dense(5, 3) | {"gamma": 0.7}
     # fmt: off
     rows = [
         # name                     problem         method                                    runs steps via       target
@@ -130,7 +130,7 @@ def matrix(draw):
         ("dense-escort",           dense(5, 3),    method("pg", 0.01, policy=ESCORT),          64, 5e4, "python", 3),
         ("dense-loglinear-npg",    dense(10, 5),   method("npg", 1e-4, policy=LINEAR),         64, 5e3, "python", 3),
         ("dense-mlp",              dense(5, 3),    method("pg", 0.01, policy=MLP),             64, 5e3, "python", 3),
-        ("dense-reinforce",        dense(5, 3),    method("pg", 0.01, estimator=ROLLOUTS),     64, 5e3, "python", 3),
+        ("dense-reinforce",        myopic,         method("pg", 0.005, estimator=ROLLOUTS),   512, 2e3, "python", 3),
         ("dense-td",               dense(5, 3),    method("pg", 0.01, estimator=TD),           64, 4e4, "python", 3),
         ("dense-g-design",         dense(5, 3),    method("politex", 0.01, estimator=DESIGN),  64, 3e3, "python", 3),
         ("large-50x5",             dense(50, 5),   method("pg", 0.1),                           8, 1e4, "python", 8),

@@ -2,8 +2,11 @@
 
 import json
 import tempfile
+import time
 from functools import partial
 from pathlib import Path
+
+import numpy as np
 
 import fastpg
 from benchmarks import machine
@@ -56,22 +59,30 @@ def best(*measurements):
     return [min(times) for times in zip(*rounds, strict=True)]
 
 
-def first_horizon(steps):
-    """The shorter of the two horizons."""
-    return max(2, steps // 100)
+def through_python(*work):
+    began = time.perf_counter()
+    results = run(*work)
+    return time.perf_counter() - began, results["gap"]
+
+
+def through_cli(*work):
+    with tempfile.TemporaryDirectory() as folder:
+        out = Path(folder, "out.h5")
+        return sweep(*work, "--jobs", 1, out=out).seconds, fastpg.load(out)["gap"]
 
 
 def step_time(problem, method, runs, steps, via="python"):
     """Nanoseconds per step per run, on a warm cache."""
-    work = problem, method, runs
+    through = through_cli if via == "cli" else through_python
 
     def seconds(horizon):
-        if via == "cli":
-            return sweep(*work, horizon, "--jobs", 1).seconds
-        return machine.timed(run, *work, horizon)
+        elapsed, gaps = through(problem, method, runs, horizon)
+        if not np.isfinite(gaps).all():
+            raise RuntimeError("a run diverged, so fastpg may have skipped steps")
+        return elapsed
 
     if via == "call":
         return 1e9 * best(partial(seconds, steps))[0] / (steps * runs)
-    first = first_horizon(steps)
+    first = max(2, steps // 100)
     short, long = best(partial(seconds, first), partial(seconds, steps))
     return 1e9 * (long - short) / ((steps - first) * runs)
