@@ -136,7 +136,7 @@ def _measure(run):
         "step_size": run.eta,
         "pi": pi,
         "state_gaps": gaps,
-        "state_losses": theory.mean(chosen - pi, run.now.q)[:, 0],
+        "state_losses": theory.mean(chosen, run.now.advantage)[:, 0],
         "error": abs(run.now.q - run.exact.q)[m.available].max(),
         "theta": run.theta,
     }

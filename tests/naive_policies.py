@@ -1,7 +1,7 @@
 """Each policy as a map from theta to logits (S, A) and its Jacobian (S, A, parameters)."""
 
 import numpy as np
-from naive_theory import exp, from_logits, from_probabilities, log, mean, solve, tanh
+from naive_theory import exp, from_logits, from_probabilities, is_exact, log, mean, solve, tanh
 
 
 def feature_table(m, features):
@@ -79,10 +79,12 @@ class LogLinear(Softmax):
         x = (self.phi - mean(pi[:, :, None], self.phi)).reshape(pi.size, -1)
         weighted = x.T * (d[:, None] * pi).ravel()
         fisher, kept = weighted @ x, []
+        # The normal equations square the documented 1e-10, which float64 cannot resolve.
+        threshold = 1e-20 if is_exact(fisher) else 1e-12
         for j in range(len(fisher)):
             cross = fisher[kept, j]
             explained = cross @ solve(fisher[np.ix_(kept, kept)], cross) if kept else 0
-            if fisher[j, j] - explained > 1e-10 * fisher[j, j]:
+            if fisher[j, j] - explained > threshold * fisher[j, j]:
                 kept.append(j)
         fit = theta * 0
         fit[kept] = solve(fisher[np.ix_(kept, kept)], weighted[kept] @ advantage.ravel())

@@ -30,7 +30,8 @@ def npg(run, eta):
 
 
 def politex(run, eta):
-    return run.theta + (run.now.q * run.m.available).ravel() * eta
+    """q^ less its mean in each state, which leaves the policy as it is."""
+    return run.theta + run.now.advantage.ravel() * eta
 
 
 def projected_q(run, eta):

@@ -42,13 +42,13 @@ def with_absorbing_states(m):
 
 
 def chain(states, gamma, slip=0.0, **distributions):
-    """Action 0 moves right and pays at the end; action 1 moves left and pays a little at 0."""
-    P, r = np.zeros((states, 2, states)), np.zeros((states, 2))
+    """Action 0 moves right and pays at the end; the others move left and pay a little at 0."""
+    P, r = np.zeros((states, 4, states)), np.zeros((states, 4))
     for s in range(states):
         P[s, 0, min(s + 1, states - 1)] += 1 - slip
         P[s, 0, s] += slip
-        P[s, 1, max(s - 1, 0)] = 1
-    r[-1, 0], r[0, 1] = 1, 0.005
+        P[s, 1:, max(s - 1, 0)] = 1
+    r[-1, 0], r[0, 1:] = 1, 0.005
     return naive.problem(P, r, gamma, **distributions)
 
 

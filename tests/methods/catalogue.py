@@ -1,0 +1,63 @@
+"""Methods that together use every rule, policy, estimator, schedule and regulariser."""
+
+from dataclasses import replace
+
+import naive
+from specimens import FEATURES, FIGURE_1, MDP, RESTRICTED
+
+LOGLINEAR = {"kind": "loglinear", "features": FEATURES}
+TANH = {"kind": "mlp", "features": FEATURES, "hidden": [3, 2]}
+RELU = {"kind": "mlp", "features": FEATURES, "hidden": [4], "activation": "relu"}
+ESCORT = {"kind": "escort", "p": 3}
+DESIGN = {"kind": "g_design", "features": FEATURES, "rollouts": 3, "horizon": 4}
+POWER = {"schedule": "power", "start": 0.3, "p": 0.7}
+GEOMETRIC = {"schedule": "geometric", "start": 0.2, "ratio": 1.2, "stage": 3, "growth": 1.5}
+ARMIJO = {"schedule": "armijo", "eta_max": 300.0, "h": 0.4, "shrink": 0.7}
+LOG_ARMIJO = {"schedule": "log_armijo", "eta_max": 2.0, "h": 0.6}
+TWO_STAGE = {"schedule": "two_stage", "start": 0.3, "switch": 7}
+HALVING = {"schedule": "halving", "start": 0.4, "stage": 2, "growth": 1.7}
+DECAY = {"schedule": "decay", "alpha": 30.0}
+
+BERNOULLI = replace(FIGURE_1, noise={"kind": "bernoulli"})
+GAUSSIAN = naive.bandit([0.2, -0.5, 0.7], noise={"kind": "gaussian", "sigma": 0.4})
+
+
+def noisy(error, epsilon=0.6):
+    return {"kind": "noisy", "epsilon": epsilon, "error": error}
+
+
+def reinforce(baseline, batch=3):
+    return {"kind": "reinforce", "batch": batch, "baseline": baseline}
+
+
+def method(kind, eta=None, **keys):
+    return {"kind": kind} | ({} if eta is None else {"eta": eta}) | keys
+
+
+TD = {"kind": "td", "batch": 4, "alpha": 0.3}
+
+CATALOGUE = {
+    "pg": (MDP, method("pg", 2.0, init="random")),
+    "pg-entropy": (MDP, method("pg", 2.0, tau=0.1, init={"worst": 2})),
+    "npg": (MDP, method("npg", 0.1)),
+    "npg-entropy": (MDP, method("npg", 0.3, tau=0.2, init="random")),
+    "pg-armijo": (RESTRICTED, method("pg", ARMIJO, tau=0.05)),
+    "pg-log-armijo": (MDP, method("pg", LOG_ARMIJO)),
+    "pg-decay": (RESTRICTED, method("pg", tau=DECAY, init="random")),
+    "pg-escort": (RESTRICTED, method("pg", GEOMETRIC, policy=ESCORT, barrier=0.1)),
+    "pg-tanh": (RESTRICTED, method("pg", 0.5, policy=TANH, tau=TWO_STAGE, init="random")),
+    "pg-relu-reinforce": (MDP, method("pg", 0.02, policy=RELU, estimator=reinforce("value"))),
+    "npg-loglinear": (RESTRICTED, method("npg", 0.2, policy=LOGLINEAR, tau=0.1)),
+    "npg-td": (RESTRICTED, method("npg", 0.1, tau=HALVING, estimator=TD)),
+    "npg-reinforce": (RESTRICTED, method("npg", 0.004, tau=0.2, estimator=reinforce("mean"))),
+    "politex-design": (RESTRICTED, method("politex", POWER, estimator=DESIGN)),
+    "politex-fresh": (MDP, method("politex", 0.3, estimator=noisy("fresh", 2.0))),
+    "projected-q": (RESTRICTED, method("projected_q", 0.2, estimator=noisy("adversarial", 0.1))),
+    "projected-pg": (RESTRICTED, method("projected_pg", 0.2, init={"worst": 1})),
+    "gnpg": (MDP, method("gnpg", 0.3)),
+    "spma": (RESTRICTED, method("spma", 0.15, estimator=noisy("fixed"))),
+    "nesterov": (RESTRICTED, method("nesterov", 20.0, tau=0.05)),
+    "bandit": (FIGURE_1, method("pg", 0.4, init="random")),
+    "gradient-bandit": (BERNOULLI, method("pg", 0.3, estimator="reinforce")),
+    "gaussian-bandit": (GAUSSIAN, method("pg", 0.3, estimator=reinforce("mean", 1))),
+}

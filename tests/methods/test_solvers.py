@@ -1,0 +1,107 @@
+"""Iterative policy evaluation against the direct solve and against the twin."""
+
+import os
+from dataclasses import replace
+
+import naive
+import numpy as np
+import pytest
+from catalogue import method
+from comparing import GAPS, assert_matches, sweep, twin_of
+from numpy.testing import assert_allclose
+from specimens import chain, garnet, grid, random_problem
+
+ONE_STATE = np.eye(36)[3]
+FAMILIES = {
+    "dense": lambda gamma: random_problem(0, 36, 4, gamma),
+    "grid": lambda gamma: grid(6, gamma),
+    "chain": lambda gamma: chain(36, gamma, slip=0.4, rho=ONE_STATE),
+    "mu-on-one-state": lambda gamma: garnet(1, 36, 4, 1, gamma, mu=ONE_STATE),
+    "rho-on-one-state": lambda gamma: garnet(2, 36, 4, 1, gamma, rho=ONE_STATE),
+}
+WATCHED = [*GAPS, "soft_gap", "grad_norm"]
+
+
+def both(m, keys, steps, sparse):
+    """The iterative run, once it agrees with the direct one."""
+    settings = {"record": WATCHED, "lanes": os.environ.get("FASTPG_LANES", 1)}
+    direct = sweep(m, keys, steps, solver="direct", **settings)
+    iterative = sweep(m, keys, steps, sparse, solver="iterative", **settings)
+    assert set(direct["status"]) == set(iterative["status"]) == {"ok"}
+    for name in WATCHED:
+        # The gradient is a product of two solutions, each good to 1e-9.
+        rtol = 2e-9 if name == "grad_norm" else 1e-9
+        assert_allclose(iterative[name], direct[name], rtol, atol=1e-280, err_msg=name)
+        assert (iterative[name] >= 0).all()
+    return iterative
+
+
+def each_family(quick_when_sparse):
+    """Stored densely, the families share one compilation; stored sparsely, each has its own."""
+    marks = {family: () if family == quick_when_sparse else pytest.mark.slow for family in FAMILIES}
+    dense = [(family, False) for family in FAMILIES]
+    sparse = [pytest.param(f, True, marks=marks[f]) for f in FAMILIES if f != "dense"]
+    return pytest.mark.parametrize(("family", "sparse"), dense + sparse)
+
+
+each_gamma = pytest.mark.parametrize("gamma", [0.5, 0.999])
+
+
+@each_family("grid")
+@each_gamma
+@pytest.mark.parametrize("tau", [0.0, pytest.param(0.05, marks=pytest.mark.slow)])
+def test_pg_with_small_and_large_steps(family, sparse, gamma, tau):
+    m, etas = FAMILIES[family](gamma), [0.05 * (1 - gamma), 5 * (1 - gamma)]
+    results = both(m, method("pg", etas, tau=tau), 1500, sparse)
+    trace = naive.run(m, method("pg", etas[1], tau=tau), 100)
+    assert_allclose(results["gap"][1, :100], trace["gap"], rtol=1e-9, atol=1e-15)
+
+
+@each_family("chain")
+@each_gamma
+def test_npg_to_gaps_below_1e_60(family, sparse, gamma):
+    m = FAMILIES[family](gamma)
+    etas = np.array([0.1, 3, 30]) * (1 - gamma) / naive.constants(m)["action_gap"]
+    results = both(m, method("npg", etas.tolist()), 1600, sparse)
+    assert (results["gap"][:, -1] < 1e-60).all()
+
+
+@pytest.mark.parametrize(
+    "family", [pytest.param(f, marks=() if f == "chain" else pytest.mark.slow) for f in FAMILIES]
+)
+def test_tiny_gaps_match_mpmath(family):
+    m = FAMILIES[family](0.9)
+    keys = method("npg", 1.0 / naive.constants(m)["action_gap"])
+    results = both(m, keys, 25, family != "dense")
+    trace = twin_of(results, 0, m, keys, digits=250)
+    assert trace["gap"][-1] < 1e-60
+    assert_matches(results, 0, trace, GAPS, atol=1e-220)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("tau", [0.0, 0.05])
+def test_unavailable_actions(tau):
+    m, keys = random_problem(0, 36, 4, 0.95, unavailable=True), method("pg", 0.5, tau=tau)
+    assert_matches(both(m, keys, 200, sparse=False), 0, naive.run(m, keys, 200), WATCHED)
+
+
+@each_gamma
+@pytest.mark.parametrize("branching", [3, pytest.param(1, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("one_state", [False, True])
+def test_large_sparse_garnets_against_the_twin(branching, gamma, one_state):
+    m = garnet(0, 450, 3, branching, gamma)
+    m = replace(m, mu=np.eye(450)[0], rho=np.eye(450)[0]) if one_state else m
+    keys = method("npg", 0.1 * (1 - gamma))
+    results = sweep(m, keys, 12, sparse=True, record=WATCHED, lanes=1)
+    assert_matches(results, 0, naive.run(m, keys, 12), WATCHED)
+
+
+@pytest.mark.slow
+@each_gamma
+@pytest.mark.parametrize("branching", [1, 3])
+@pytest.mark.parametrize("kind", ["pg", "npg"])
+def test_large_sparse_garnets_against_the_direct_solve(branching, gamma, kind):
+    m = garnet(0, 450, 3, branching, gamma, rho=np.eye(450)[0])
+    etas = np.array([0.05, 5]) * (1 - gamma) / naive.constants(m)["action_gap"]
+    results = both(m, method(kind, etas.tolist()), 60, sparse=True)
+    assert kind == "pg" or results["gap"][1, -1] < 1e-60
