@@ -9,7 +9,7 @@ import sys
 import time
 from pathlib import Path
 
-from benchmarks import machine, tables
+from benchmarks import commands, machine, tables
 from benchmarks.cells import matrix
 
 LAST_RUN = Path(__file__).with_name("last-run.json")
@@ -111,6 +111,7 @@ def main():
         parser().error("--write needs the whole matrix or none of it")
     description, failures, pages = machine.describe(), [], {}
     print(f"{description}; --draw {options.draw}\n", flush=True)
+    commands.cache_bytecode()
     if options.smoke:
         smoke_matrix(cells, failures)
     else:

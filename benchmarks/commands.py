@@ -3,6 +3,7 @@
 `scale` below 1 shrinks the work, to try the harness itself.
 """
 
+import os
 import re
 import tempfile
 from functools import partial
@@ -15,6 +16,15 @@ from benchmarks.tables import verdict
 PG = method("pg", 0.4)
 ONE_RUN = partial(product.sweep, bandit(20), PG, 1, 100)
 IMPORTS = "import numba, h5py, joblib"
+
+
+def cache_bytecode():
+    """Give children compiled modules, as pip leaves them. Slow imports would flatter the ratios."""
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    os.environ["PYTHONPYCACHEPREFIX"] = str(Path(__file__).with_name("__pycache__"))
+    machine.python("-c", f"import {', '.join(machine.PRELOADED)}")
+    with machine.cold_cache():
+        ONE_RUN()
 
 
 def many_runs(scale):
