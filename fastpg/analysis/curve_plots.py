@@ -21,6 +21,8 @@ from fastpg.analysis.windows import above_floor
 PROBABILITIES = ("optimal_prob", "c")
 DEPTH = 1e-30
 """A log axis shows the curves this far below their peak at most."""
+HEADROOM = 1e8
+"""And it stretches by this factor at most to take in a bound."""
 BOUND_STYLES = {True: ":", False: "-."}
 
 
@@ -37,11 +39,12 @@ class Trace:
         at, levels = canvas.thinned(self.runs.t), [0.1, 0.5, 0.9]
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
             curves = np.concatenate([values(block)[:, at] for block in self.runs.blocks()])
+            curves[np.isinf(curves)] = np.nan
             if (curves < 0).any():
                 bands = np.nanquantile(curves, levels, axis=0)
             else:
                 # Runs can lie decades apart, so quantiles interpolate in the log, as the axis does.
-                bands = np.exp(np.nanquantile(np.log(curves.clip(1e-300, 1e300)), levels, axis=0))
+                bands = np.exp(np.nanquantile(np.log(curves.clip(min=1e-300)), levels, axis=0))
             if mean:
                 bands[1] = np.nanmean(curves, axis=0)
         return bands
@@ -86,40 +89,50 @@ def _bounds(trace: Trace, metric: str) -> Iterator[tuple[str, str, np.ndarray]]:
                 yield theorem.name, BOUND_STYLES[theorem.upper], trace.spread(theorem.bound)[1]
 
 
-def _log_limits(ax: Axes, curves: list[np.ndarray], slow: list[np.ndarray]) -> None:
-    """Show the slow curves whole; one that plunges leaves through the bottom."""
-    every, kept = (np.concatenate([[], *map(np.ravel, some)]) for some in (curves, slow))
-    every, kept = (v[(v > 0) & np.isfinite(v)] for v in (every, kept))
-    if every.size:
-        bottom = max(every.min(), every.max() * DEPTH, kept.min() / 1e3 if kept.size else 0)
-        margin = max((every.max() / bottom) ** 0.04, 1.1)
-        ax.set_ylim(bottom / margin, every.max() * margin)
-        ax.set_yscale("log")
+def _positive(arrays: list[np.ndarray]) -> np.ndarray:
+    values = np.concatenate([[], *map(np.ravel, arrays)])
+    return values[values > 0]
+
+
+def _log_limits(ax: Axes, bands: list[np.ndarray], bounds: list[np.ndarray]) -> None:
+    """Show the slow curves whole, and the bounds within reason; a plunge leaves by the bottom."""
+    if not (values := _positive(bands)).size:
+        return
+    floor = values.max() * DEPTH
+    slow = _positive([band[1] for band in bands if not (band[1] < np.sqrt(floor)).any()])
+    bottom = max(values.min(), floor, slow.min() / 1e3 if slow.size else 0)
+    reach = _positive(bounds).clip(max(bottom / HEADROOM, floor), values.max() * HEADROOM)
+    bottom, top = reach.min(initial=bottom), reach.max(initial=values.max())
+    margin = max((top / bottom) ** 0.04, 1.1)
+    ax.set_ylim(bottom / margin, top * margin)
+    ax.set_yscale("log")
 
 
 def _draw_metric(ax: Axes, traces: list[Trace], metric: str) -> dict[str, str]:
     """One panel, on the axes that make its law straight. Returns its legend's line styles."""
-    styles, curves, slow = {}, [], []
+    styles, bands, bounds, t = {}, [], [], _times(traces[0].runs)
     for trace in traces:
-        t, bands = _times(trace.runs), trace.spread(lambda b: b[metric], sampled(trace.runs)[0])
-        trace.draw(ax, t, bands)
-        curves.append(bands)
-        if trace.fit["law"] != "geometric" and np.nanmin(bands[1], initial=1) > 1e-20:
-            slow.append(bands[1])
+        bands.append(trace.spread(lambda block: block[metric], sampled(trace.runs)[0]))
+        trace.draw(ax, t, bands[-1])
         if trace.fit["law"] != "none" and metric not in PROBABILITIES:
             _draw_fit(ax, trace.fit)
             styles["fit"] = "--"
         for name, style, bound in _bounds(trace, metric):
-            marker = "v" if np.isfinite(bound).sum() == 1 else ""
+            known = bound[np.isfinite(bound)]
+            marker = "v" if len(known) == 1 else ""
             ax.plot(t, bound, color=trace.colour, linestyle=style, linewidth=1, marker=marker)
             styles[name] = style
             # With many groups the axis follows the runs, and a loose bound may leave it.
-            curves.append(bound if len(traces) <= 2 else bound[np.isfinite(bound)][-1:])
-            slow += curves[-1:] if metric != "soft_gap" else []
+            bounds.append(known if len(traces) <= 2 else known[-1:])
     if metric in PROBABILITIES:
         ax.set_ylim(-0.02, 1.02)
     else:
-        _log_limits(ax, curves, slow)
+        _log_limits(ax, bands, bounds)
+    _label_axes(ax, traces, metric)
+    return styles
+
+
+def _label_axes(ax: Axes, traces: list[Trace], metric: str) -> None:
     if all(trace.fit["law"] == "geometric" for trace in traces):
         ends = [
             min(tr.fit["window_last"] * 1.3, -np.log(DEPTH) / abs(tr.fit["rate"])) for tr in traces
@@ -133,7 +146,6 @@ def _draw_metric(ax: Axes, traces: list[Trace], metric: str) -> dict[str, str]:
     name = canvas.axis_name("gap" if metric == "soft_gap" and not any(soft) else metric)
     mixed = metric == "soft_gap" and any(soft) and not all(soft)
     ax.set(xlabel="$t$", ylabel="gap (soft, with entropy)" if mixed else name)
-    return styles
 
 
 def _finish(figure: Figure, subject: Subject, labels: list[str], styles: dict[str, str]) -> Figure:
@@ -166,6 +178,7 @@ def slope(subject: Subject) -> Figure:
     """The local slope d log metric / d log t, which tends to a power law's exponent."""
     runs, labels = canvas.first_groups(subject.runs)
     figure, axes = canvas.panels(len(subject.metrics))
+    styles = {}
     for ax, metric in zip(axes, map(runs.metric, subject.metrics), strict=True):
 
         def slopes(block: Runs, metric: str = metric) -> np.ndarray:
@@ -176,9 +189,10 @@ def slope(subject: Subject) -> Figure:
             trace.draw(ax, _times(runs), trace.spread(slopes))
             if trace.fit["law"] == "power":
                 ax.axhline(trace.fit["exponent"], color="black", linestyle="--", linewidth=0.9)
+                styles["fitted exponent"] = "--"
         ax.set(xscale="log", xlabel="$t$", ylabel=f"log-log slope of {metric.replace('_', ' ')}")
         ax.set_ylim(max(ax.get_ylim()[0], -4), min(ax.get_ylim()[1], 0.5) + 0.05)
-    return _finish(figure, subject, labels, {"fitted exponent": "--"})
+    return _finish(figure, subject, labels, styles)
 
 
 def lojasiewicz(subject: Subject) -> Figure:

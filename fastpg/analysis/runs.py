@@ -147,6 +147,8 @@ class Runs:
 
     def families(self, *keys: str) -> tuple[np.ndarray, list[str]]:
         """Number the sets of groups that differ only in `keys`; also the keys that label them."""
+        if {"name", "method"} & set(keys):
+            keys = (*keys, "name", "method")
         others = [key for key in self.parameters if key not in keys]
         free = [key for key in others if key not in DERIVED]
         derived = self.telling([key for key in others if key in DERIVED], [*free, *keys])

@@ -14,7 +14,7 @@ from fastpg.analysis.selection import swept
 from fastpg.errors import InputError
 
 MOST_PANELS = 6
-MOST_TICKS = 12
+FEW_TICKS, MOST_TICKS = 6, 12
 CORNERS = np.array([[0.5, np.sqrt(3) / 2], [0.0, 0.0], [1.0, 0.0]])
 
 
@@ -47,6 +47,9 @@ def scaling(subject: Subject) -> Figure:
                 labels[family] += f": slope {line['exponent']:.3f}"
             labels[family] += f" ({missed} runs missed)" if missed else ""
         ax.set(xscale="log", yscale="log", xlabel=words[0], ylabel=words[1].replace("_", " "))
+        if len(ticks := np.unique(points["x"][points["x"] > 0])) <= FEW_TICKS:
+            ax.set_xticks(ticks, [f"{x:.3g}" if x < 1 else text(x) for x in ticks])
+            ax.set_xticks([], minor=True)
     canvas.legend(figure, list(zip(map(canvas.swatch, shown), labels, strict=False)))
     canvas.admit_omitted(figure, len(shown), len(labels))
     return figure

@@ -49,6 +49,22 @@ def test_the_heat_map_puts_each_value_in_its_cell():
     assert saved(figure)
 
 
+def test_a_heat_map_over_methods_is_one_panel():
+    kinds = ["pg", "pg", "npg", "npg"]
+    columns = make(np.ones((4, 1)) / T, method=kinds, name=kinds, eta=[1, 2, 1, 2])
+    panel, _colour_bar = analysis.plot(columns, against=["eta", "method"]).axes
+    assert panel.images[0].get_array().count() == 4
+
+
+@pytest.mark.parametrize("eta", [[0.4], [0.4, 0.5, 0.6]])
+def test_a_loose_or_infinite_bound_leaves_the_runs_in_view(eta):
+    ones = np.ones((len(eta), 1))
+    for run in ({"method": "npg"}, {"c": ones * T**-10.0}):
+        bottom, top = analysis.plot(make(ones / T, eta=eta, **run)).axes[0].get_ylim()
+        assert 1e-15 < bottom < 1e-6
+        assert 1 < top < 1e10
+
+
 def test_the_simplex_path_runs_from_the_centre_to_a_corner():
     pi = np.stack([1 / (3 * T), 1 / (3 * T), 1 - 2 / (3 * T)], axis=1)[None, :, None]
     path = analysis.plot(make(1 / T, pi=pi), kind="simplex").axes[0].lines[0].get_xydata()

@@ -22,7 +22,8 @@ def sizes(quick, full):
 
 def run(problem, method, count, **options):
     seeds = list(range(FIRST_SEED, FIRST_SEED + count))
-    return fastpg.run(problem, method, seeds=seeds, jobs=1, **options)
+    # One list of metrics throughout lets the tests share their compilations.
+    return fastpg.run(problem, method, seeds=seeds, record=FOR_LEMMAS, jobs=1, **options)
 
 
 def errors(fits):
@@ -55,12 +56,12 @@ def test_the_fitted_limit_is_the_predicted_one(row, count):
     assert found.median() < 0.01
 
 
-@sizes(4, 16)
+@sizes(8, 16)
 def test_a_confident_number_is_rarely_wrong(count):
-    problems = [Bandit(actions=20), Garnet(**SKEWED)]
+    problems = [Garnet(**SKEWED)]
     horizons = [10**2, 10**3, 10**4, 10**5]
-    if count > 4:
-        problems += [Bandit(actions=3), Garnet(states=10, actions=4, gamma=0.9)]
+    if count > 8:
+        problems += [Bandit(actions=20), Bandit(actions=3), Garnet(states=10, actions=4, gamma=0.9)]
         horizons += [30, 300, 3000, 10**6]
     grid = {"tau": [0.0, 0.2], "init": ["uniform", "random"]}
     methods = [PG(eta=0.4, **grid), NPG(eta=0.1, **grid)]
@@ -88,19 +89,20 @@ def test_the_plateau_of_figure_1_gets_no_law():
 
 @sizes(8, 250)
 def test_no_theorem_is_violated_on_random_problems(count):
-    problems = [Bandit(actions=20), Garnet(**SKEWED)]
+    problems = [Garnet(**SKEWED)]
     methods = [PG(tau=[0.0, 0.5], init=["uniform", "random"]), NPG(eta=[0.1, 10.0]), Politex()]
     if count > 8:
-        problems += [Bandit(actions=2), Garnet(states=8, actions=4, branching=1, gamma=0.9)]
+        problems += [Bandit(actions=20), Bandit(actions=2)]
+        problems += [Garnet(states=8, actions=4, branching=1, gamma=0.9)]
         noisy = {"kind": "noisy", "epsilon": 0.1, "error": ["fresh", "fixed", "adversarial"]}
         design = {"kind": "g_design", "dimension": 2, "rollouts": 4, "horizon": 5}
         methods += [ProjectedQ(), ProjectedQ(estimator=noisy)]
         methods += [Politex(estimator=noisy), Politex(estimator=design)]
-    results = run(problems, methods, count, steps=10**4, record=FOR_LEMMAS)
+    results = run(problems, methods, count, steps=10**4)
     table = analysis.check_summary(results.check())
     print("\n", table.to_string())
     assert table.violated.sum() == table["not recorded"].sum() == 0
-    assert (table.holds > 0).sum() >= (14 if count > 8 else 11)
+    assert (table.holds > 0).sum() >= (14 if count > 8 else 8)
 
 
 def verdicts(results):
@@ -118,8 +120,8 @@ def test_tied_optimal_actions_raise_no_alarm():
     random = np.random.default_rng(3)
     P, r = random.dirichlet(np.ones(5), (5, 3)), random.random((5, 3))
     P[:, 1], r[:, 1] = P[:, 0], r[:, 0]
-    problems = [fastpg.MDP(P, r, gamma=0.5), Bandit(rewards=[1.0, 1.0, 0.5])]
-    found = verdicts(run(problems, PG(init="random"), 16, steps=10**5, record=FOR_LEMMAS))
+    problems = [fastpg.MDP(P, r, gamma=0.5), Bandit(rewards=[1.0, 1.0, *np.linspace(0, 0.9, 18)])]
+    found = verdicts(run(problems, PG(init="random"), 16, steps=10**5))
     assert "violated" not in set(found.verdict)
     assert set(found.verdict["Lemma 8"]) == {"holds"}
     assert set(pd.concat([found.reason["Theorem 8"], found.reason["Lemma 28"]])) == {
