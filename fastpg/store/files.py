@@ -175,6 +175,19 @@ def put(group: Any, columns: Mapping[str, np.ndarray]) -> None:
         create(group, name, values.shape, values.dtype)[...] = values
 
 
+class _Text:
+    """A column of text. Equal neighbours share one str, which saves most of the time and memory."""
+
+    def __init__(self, dataset: Any) -> None:
+        self.dataset, self.shape = dataset, dataset.shape
+
+    def __getitem__(self, rows: Any) -> np.ndarray:
+        raw = self.dataset[rows]
+        is_new = np.ones(len(raw), bool)
+        is_new[1:] = raw[1:] != raw[:-1]
+        return np.array(list(map(bytes.decode, raw[is_new])), object)[is_new.cumsum() - 1]
+
+
 class Stored(Mapping[str, Any]):
     """The datasets of a file or group, with text as str."""
 
@@ -184,7 +197,7 @@ class Stored(Mapping[str, Any]):
 
     def __getitem__(self, name: str) -> Any:
         dataset = self.datasets[name]
-        return dataset.asstr() if dataset.dtype == object else dataset
+        return _Text(dataset) if dataset.dtype == object else dataset
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.datasets)

@@ -32,6 +32,8 @@ GRACE_SECONDS = 3.0
 """How long workers have to come back after a signal."""
 THREAD_NANOSECONDS = 5e6
 """Less work than this is done before joblib's threads have started and been polled."""
+WORK_PER_COMMIT = 10
+"""A slow disk gets fewer commits: the work between two lasts this many times as long as one."""
 MOST_IDLE_ATTEMPTS = 20
 
 
@@ -68,8 +70,7 @@ class Sweep:
         self.interval = commit_seconds()
         self.signals = Signals()
         self._pending: dict[Order, Block] = {}
-        self._commit_cost = 0.0
-        """Seconds. A slow disk gets fewer commits, so that they take a tenth of the time."""
+        self._commit_took = 0.0
         self._match()
         require_memory(self.peak_bytes(), f"these {len(self.manifest):,} runs")
 
@@ -169,7 +170,10 @@ class Sweep:
 
     def _work(self, rounds: workers.Rounds, parallel: Any, writer: PartWriter | None) -> None:
         """Rounds until a commit is due, and that commit. The last work goes straight to a merge."""
-        due, full = time.monotonic() + max(self.interval, 10 * self._commit_cost), False
+        due, full = (
+            time.monotonic() + max(self.interval, WORK_PER_COMMIT * self._commit_took),
+            False,
+        )
         while rounds.queue and not full:
             with self.signals.deferred(GRACE_SECONDS):
                 advanced = rounds.round(parallel, due - time.monotonic(), self.signals.halted)
@@ -193,4 +197,4 @@ class Sweep:
             with self.signals.deferred():
                 pending, self._pending = list(self._pending.values()), {}
                 writer.commit(pending)
-            self._commit_cost = time.monotonic() - began
+            self._commit_took = time.monotonic() - began
