@@ -93,3 +93,9 @@ def test_random_problems(seed):
     m = [m, with_ties(m), with_absorbing_states(m)][seed % 3]
     check(m, method("pg", 3 * (1 - m.gamma), init="random"), 100, GAPS)
     check(m, method("npg", 5 * (1 - m.gamma) / action_gap(m)), 50, GAPS, digits=200)
+
+
+@pytest.mark.parametrize(("gamma", "offset"), [(0.999999, 0.0), (0.8, 1e9), (0.8, -1e12)])
+def test_a_large_constant_in_the_values_costs_no_digits(gamma, offset):
+    m = random_problem(3, gamma=gamma)
+    check(replace(m, r=m.r + offset), method("npg", 1 - gamma), 20, GAPS, digits=80)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import naive
 import numpy as np
 import pytest
+from catalogue import CATALOGUE
 from comparing import metrics_of, sweep, twin_of
 from naive_rules import CLIPPED, RULES
 from numpy.testing import assert_allclose
@@ -22,18 +23,21 @@ def spread(rng, low, high):
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
+def draw_dynamics(rng, states, actions):
+    seed, gamma, start = rng.integers(2**32), pick(rng, 0.0, 0.3, 0.9, 0.97), np.eye(states)[0]
+    m = random_problem(seed, states, actions, gamma)
+    sparse = garnet(seed, states, actions, pick(rng, 1, 2), gamma, rho=start)
+    return pick(rng, m, with_ties(m), with_absorbing_states(m), sparse, replace(sparse, mu=start))
+
+
 def draw_problem(form, rng):
     """`form` draws what needs a compilation, and `rng` the numbers."""
     states, actions = pick(form, (1, 2), (1, 5), (2, 2), (3, 4), (5, 3), (7, 2))
-    seed, noise = rng.integers(2**32), pick(form, None, {"kind": "gaussian", "sigma": 0.3})
-    restricted = pick(form, False, True)
+    noise, restricted = pick(form, None, {"kind": "gaussian", "sigma": 0.3}), pick(form, 0, 1)
     if states == 1:
         m = naive.bandit(rng.uniform(size=actions), noise)
     else:
-        gamma, start = pick(rng, 0.0, 0.3, 0.9, 0.97), np.eye(states)[0]
-        m = random_problem(seed, states, actions, gamma)
-        sparse = garnet(seed, states, actions, pick(rng, 1, 2), gamma, rho=start)
-        m = pick(rng, m, with_ties(m), with_absorbing_states(m), sparse, replace(sparse, mu=start))
+        m = draw_dynamics(rng, states, actions)
     r = m.r * pick(rng, 1.0, 1.0, 2.0**-20, 64.0) - pick(rng, 0.0, 0.0, 0.5) * np.ptp(m.r)
     if restricted and states > 1:
         r[rng.integers(states), rng.integers(actions)] = -np.inf
@@ -111,23 +115,57 @@ def stable_steps(trace, nudged):
     return int(np.logical_and.accumulate(close).sum())
 
 
-def check(seed, draw):
-    form, rng = np.random.default_rng(seed), np.random.default_rng([seed, draw])
-    m = draw_problem(form, rng)
-    keys = draw_method(form, rng, m)
-    results = sweep(m, keys, STEPS, seeds=[draw])
+def check(m, keys, seed):
+    """Compare the steps that are not chaotic, and count them."""
+    results = sweep(m, keys, STEPS, seeds=[seed])
     trace = twin_of(results, 0, m, keys, digits=150)
-    nudge = 1 + 1e-14 * np.cos(m.r * 1e9)
-    n = stable_steps(trace, twin_of(results, 0, replace(m, r=m.r * nudge), keys, digits=150))
-    rounding = 1e-13 * np.abs(m.r).max() / (1 - m.gamma)
+    nudged = replace(m, r=m.r * (1 + 1e-14 * np.cos(m.r * 1e9)))
+    n = stable_steps(trace, twin_of(results, 0, nudged, keys, digits=150))
+    if "log_armijo" in str(keys) and keys.get("tau"):
+        # The step is eta_max / soft gap, which float64 logits fix to 1e-8 only above this.
+        n = min(n, int((trace["soft_gap"] > 1e-12 * keys["tau"]).sum()))
+    rounding = max(1e-13 * np.abs(m.r).max() / (1 - m.gamma), 1e-14)
     for name in metrics_of(keys):
-        atol = 1e-100 if name in ("gap", "gap_mu", "sup_gap", "c") else max(rounding, 1e-14)
-        message = f"{name} of draw {draw}: {keys}"
+        atol = 1e-100 if name in ("gap", "gap_mu", "sup_gap", "c") else rounding
+        message = f"{name} of seed {seed}, gamma {m.gamma}: {keys}"
         assert_allclose(results[name][0, :n], trace[name][:n], 1e-8, atol, False, message)
     return n
+
+
+def redrawn(m, keys, rng):
+    """Other numbers for a problem and method of the catalogue, which need no new compilation."""
+    scale = pick(rng, 1.0, 1.0, 2.0**-20, 64.0)
+    other = draw_dynamics(rng, *m.r.shape)
+    r = np.where(m.available, (other.r - pick(rng, 0.0, 0.5)) * scale, -np.inf)
+    other = naive.problem(other.P, r, other.gamma, other.mu, other.rho)
+    step = spread(rng, 0.03, 30) * (1 if keys["kind"] == "gnpg" else (1 - other.gamma) / scale)
+    factors = {"eta": step, "tau": scale * spread(rng, 0.01, 3), "barrier": scale}
+    return other, keys | {k: times(keys[k], factors[k]) for k in factors if k in keys}
+
+
+def times(value, factor):
+    if not isinstance(value, dict):
+        return value * factor
+    scales = ("start", "eta_max") if value["schedule"] == "armijo" else ("start",)
+    return value | {key: value[key] * factor for key in scales if key in value}
+
+
+ON_MDPS = [name for name, (m, keys) in CATALOGUE.items() if len(m.r) > 1 and "mlp" not in str(keys)]
+
+
+@pytest.mark.parametrize("draws", [1, pytest.param(12, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", ON_MDPS)
+def test_random_numbers(name, draws):
+    rng = np.random.default_rng(list(name.encode()))
+    assert sum(check(*redrawn(*CATALOGUE[name], rng), seed) for seed in range(draws)) > draws
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(30))
 def test_random_combinations(seed):
-    assert sum(check(seed, draw) for draw in range(DRAWS)) > 2 * DRAWS
+    compared = 0
+    for draw in range(DRAWS):
+        form, rng = np.random.default_rng(seed), np.random.default_rng([seed, draw])
+        m = draw_problem(form, rng)
+        compared += check(m, draw_method(form, rng, m), draw)
+    assert compared > 2 * DRAWS

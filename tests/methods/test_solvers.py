@@ -14,6 +14,7 @@ from specimens import chain, garnet, grid, random_problem
 ONE_STATE = np.eye(36)[3]
 FAMILIES = {
     "dense": lambda gamma: random_problem(0, 36, 4, gamma),
+    "small-grid": lambda gamma: grid(4, gamma),
     "grid": lambda gamma: grid(6, gamma),
     "chain": lambda gamma: chain(36, gamma, slip=0.4, rho=ONE_STATE),
     "mu-on-one-state": lambda gamma: garnet(1, 36, 4, 1, gamma, mu=ONE_STATE),
@@ -39,7 +40,7 @@ def both(m, keys, steps, sparse):
 def each_family(quick_when_sparse):
     """Stored densely, the families share one compilation; stored sparsely, each has its own."""
     marks = {family: () if family == quick_when_sparse else pytest.mark.slow for family in FAMILIES}
-    dense = [(family, False) for family in FAMILIES]
+    dense = [pytest.param(f, False, marks=marks[f] if "small" in f else ()) for f in FAMILIES]
     sparse = [pytest.param(f, True, marks=marks[f]) for f in FAMILIES if f != "dense"]
     return pytest.mark.parametrize(("family", "sparse"), dense + sparse)
 
@@ -71,8 +72,9 @@ def test_npg_to_gaps_below_1e_60(family, sparse, gamma):
 )
 def test_tiny_gaps_match_mpmath(family):
     m = FAMILIES[family](0.9)
-    keys = method("npg", 1.0 / naive.constants(m)["action_gap"])
-    results = both(m, keys, 25, family != "dense")
+    keys = method("npg", 3.0 / naive.constants(m)["action_gap"])
+    steps = 1 + int(np.argmax(both(m, keys, 300, family != "dense")["gap"][0] < 1e-70))
+    results = both(m, keys, steps, family != "dense")
     trace = twin_of(results, 0, m, keys, digits=250)
     assert trace["gap"][-1] < 1e-60
     assert_matches(results, 0, trace, GAPS, atol=1e-220)
