@@ -37,39 +37,35 @@ def both(m, keys, steps, sparse):
     return iterative
 
 
-def each_family(quick_when_sparse):
-    """Stored densely, the families share one compilation; stored sparsely, each has its own."""
-    marks = {family: () if family == quick_when_sparse else pytest.mark.slow for family in FAMILIES}
-    dense = [pytest.param(f, False, marks=marks[f] if "small" in f else ()) for f in FAMILIES]
-    sparse = [pytest.param(f, True, marks=marks[f]) for f in FAMILIES if f != "dense"]
-    return pytest.mark.parametrize(("family", "sparse"), dense + sparse)
+def each_family(*quick):
+    """Each way of storing P costs two compilations, so the rest are slow."""
+    cases = [pytest.param(f, marks=() if f in quick else pytest.mark.slow) for f in FAMILIES]
+    return pytest.mark.parametrize("family", cases)
 
 
 each_gamma = pytest.mark.parametrize("gamma", [0.5, 0.999])
 
 
-@each_family("grid")
+@each_family("dense", "small-grid")
 @each_gamma
 @pytest.mark.parametrize("tau", [0.0, pytest.param(0.05, marks=pytest.mark.slow)])
-def test_pg_with_small_and_large_steps(family, sparse, gamma, tau):
+def test_pg_with_small_and_large_steps(family, gamma, tau):
     m, etas = FAMILIES[family](gamma), [0.05 * (1 - gamma), 5 * (1 - gamma)]
-    results = both(m, method("pg", etas, tau=tau), 1500, sparse)
+    results = both(m, method("pg", etas, tau=tau), 1500, family != "dense")
     trace = naive.run(m, method("pg", etas[1], tau=tau), 100)
     assert_allclose(results["gap"][1, :100], trace["gap"], rtol=1e-9, atol=1e-15)
 
 
-@each_family("chain")
+@each_family("grid", "chain", "mu-on-one-state", "rho-on-one-state")
 @each_gamma
-def test_npg_to_gaps_below_1e_60(family, sparse, gamma):
+def test_npg_to_gaps_below_1e_60(family, gamma):
     m = FAMILIES[family](gamma)
     etas = np.array([0.1, 3, 30]) * (1 - gamma) / naive.constants(m)["action_gap"]
-    results = both(m, method("npg", etas.tolist()), 1600, sparse)
+    results = both(m, method("npg", etas.tolist()), 1600, family != "dense")
     assert (results["gap"][:, -1] < 1e-60).all()
 
 
-@pytest.mark.parametrize(
-    "family", [pytest.param(f, marks=() if f == "chain" else pytest.mark.slow) for f in FAMILIES]
-)
+@each_family("mu-on-one-state")
 def test_tiny_gaps_match_mpmath(family):
     m = FAMILIES[family](0.9)
     keys = method("npg", 3.0 / naive.constants(m)["action_gap"])

@@ -14,7 +14,7 @@ HERE = Path(__file__).parent
 
 
 @pytest.mark.parametrize(
-    "lanes", [1, 16, *(pytest.param(n, marks=pytest.mark.slow) for n in (2, 8))]
+    "lanes", [16, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2, 8))]
 )
 def test_each_lane_width(lanes):
     keys = method("npg", 0.3, tau=0.2, init="random")
