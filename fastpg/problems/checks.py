@@ -12,6 +12,7 @@ from fastpg.problems.arrays import is_sparse, numbers
 ROUNDING = 1e-5
 """How far from 1 probabilities may sum: enough for float32, and for six printed decimals."""
 EPS = float(np.finfo(float).eps)
+LARGEST_GAMMA = 0.999999
 LARGEST_VALUE = 1e300
 
 Namer = Callable[[int], str]
@@ -43,7 +44,12 @@ def check_rewards(r: np.ndarray, name: Namer) -> None:
 
 
 def check_magnitude(low: float, high: float, gamma: float) -> None:
-    """Values, which reach max |r| / (1-gamma), must not overflow."""
+    """Values, which reach max |r| / (1-gamma), must neither overflow nor drown the rewards."""
+    if gamma > LARGEST_GAMMA:
+        raise InputError(
+            f"gamma = {gamma!r} is too close to 1 for float64 to give accurate gaps; "
+            f"the largest is {LARGEST_GAMMA}"
+        )
     if max(-low, high) > LARGEST_VALUE * (1 - gamma):
         raise InputError(
             f"rewards of size {max(-low, high):g} make the values overflow; "

@@ -57,7 +57,9 @@ class Gym(GivenProblem):
         try:
             import gymnasium
         except ImportError:
-            raise InputError("kind = 'gym' needs Gymnasium: pip install 'fastpg[gym]'") from None
+            raise InputError(
+                "kind = 'gym' needs Gymnasium: pip install '.[gym]' in the checkout"
+            ) from None
         try:
             wrapped = gymnasium.make(self.id.strip(), **self.options)
         except Exception as error:  # an environment's constructor may raise anything

@@ -35,8 +35,7 @@ def solve(stack: Stack, tau: np.ndarray | None = None) -> Optimum:
     tau = None if tau is None else np.broadcast_to(np.asarray(tau, float), len(stack))[:, None]
     V, Q = _one_state(stack, tau) if stack.r.shape[1] == 1 else _many_states(stack, tau)
     behind = Q - _largest(Q)[..., None]
-    # Below this, rounding the inputs could have made the difference, so it counts as a tie.
-    tied = -behind <= 8 * EPS * _magnitude(stack, V) / (1 - stack.gamma[:, None, None])
+    tied = -behind <= _tie_threshold(stack, V)
     action = tied.argmax(axis=-1)
     if tau is None:
         return Optimum(V, np.where(tied, 0.0, behind), action, _one_hot(action, Q.shape[-1]))
@@ -76,7 +75,13 @@ def _many_states(stack: Stack, tau: np.ndarray | None) -> tuple[np.ndarray, np.n
     if tau is None:
         rest = shaped(stack, V)
         resolution = 2.0**-72 * _pick(_magnitude(stack, V), action)
-        correction, _ = _policy_iteration(rest, action, resolution)
+        correction, action = _policy_iteration(rest, action, resolution)
+        # A round leaves up to 8 eps / (1-gamma)^2 of its values to the next.
+        far = stack.gamma[:, None] > 0.999
+        for _ in range(4 if far.any() else 0):
+            V, rest = V + far * correction, shaped(rest, far * correction)
+            again, action = _policy_iteration(rest, action, resolution)
+            correction = np.where(far, again, correction)
     else:
         V = _soft_policy_iteration(stack, tau, V)
         rest = shaped(stack, V)
@@ -103,6 +108,25 @@ def _magnitude(stack: Stack, V: np.ndarray) -> np.ndarray:
     """|r| + gamma P |V| + |V(s)|, the size of the terms of an advantage: (n, S, A)."""
     sizes = replace(stack, r=np.where(stack.r > -np.inf, abs(stack.r), 0))
     return sizes.backup(abs(V)) + abs(V)[..., None]
+
+
+def _tie_threshold(stack: Stack, V: np.ndarray) -> np.ndarray:
+    """How far behind the best an action can be through the rounding of the inputs alone.
+
+    A constant in V moves no advantage, so P's rounding counts only through differences of V. The
+    cap keeps a large offset in the rewards from turning real differences into ties.
+    """
+    gamma, available = stack.gamma[:, None, None], stack.r > -np.inf
+    if stack.sparse:
+        P, origin = stack.P.copy(), np.arange(stack.P.shape[0]) // stack.r.shape[-1]
+        P.data *= abs(V[0, P.indices] - np.repeat(V[0, origin], np.diff(P.indptr)))
+        change = P.sum(axis=1).reshape(stack.r.shape)
+    else:
+        change = (stack.P @ abs(V[:, None, :] - V[:, :, None])[..., None])[..., 0]
+    terms = np.where(available, abs(stack.r), 0) + gamma * change + (1 - gamma) * abs(V)[..., None]
+    spread = stack.r.max(axis=(1, 2)) - np.where(available, stack.r, np.inf).min(axis=(1, 2))
+    threshold = np.minimum(8 * EPS * terms / (1 - gamma), 1e-10 * spread[:, None, None])
+    return threshold + 2.0**-62 * _magnitude(stack, V)
 
 
 def _evaluate(stack: Stack, action: np.ndarray) -> np.ndarray:

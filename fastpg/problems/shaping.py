@@ -52,11 +52,17 @@ def _expect(stack: Stack, head: np.ndarray, tail: np.ndarray) -> tuple[np.ndarra
 
 
 def shaped(stack: Stack, V: np.ndarray) -> Stack:
-    """The problems with the rewards r + gamma P V - V: the same advantages, and values less V."""
+    """The problems with the rewards r + gamma P V - V: the same advantages, and values less V.
+
+    A stored row of P sums to 1 only to rounding, which would move each advantage by eps |V|. So
+    the row is divided by its exact sum.
+    """
     gamma_head, gamma_tail = _split(stack.gamma[:, None])
     V_head, V_tail = _split(V)
     head, tail = _split(gamma_head * V_head)
     leading, rest = _expect(stack, head, tail + gamma_head * V_tail + gamma_tail * V)
+    mass, mass_rest = _expect(stack, np.ones_like(V), np.zeros_like(V))
+    rest += ((1 - mass) - mass_rest) * (leading + rest)
     available = stack.r > -np.inf
     change, first_error = _two_sum(leading, -V[:, :, None])
     total, second_error = _two_sum(change, np.where(available, stack.r, 0))

@@ -56,13 +56,12 @@ def precise_optimum(mdp, tau=0.0, guess=None):
     """V* and Q* - V* by (soft) policy iteration, rounded to float64 at the end."""
     P, gamma, tau = dense(mdp), mpmath.mpf(mdp.gamma), mpmath.mpf(tau)
     states = range(mdp.states)
-    moves = [
-        {
-            a: {t: gamma * P[s, a, t].item() for t in np.flatnonzero(P[s, a]).tolist()}
-            for a in np.flatnonzero(mdp.r[s] > -np.inf)
-        }
-        for s in states
-    ]
+
+    def distribution(p):
+        scale = gamma / mpmath.fsum(p[p > 0].tolist())
+        return {t: scale * p[t].item() for t in np.flatnonzero(p).tolist()}
+
+    moves = [{a: distribution(P[s, a]) for a in np.flatnonzero(mdp.r[s] > -np.inf)} for s in states]
     V = [mpmath.mpf(v) for v in (np.zeros(mdp.states) if guess is None else guess).tolist()]
     for _ in range(500):
         rows, residual, advantage = [], [], np.full(mdp.r.shape, -np.inf)

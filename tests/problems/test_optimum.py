@@ -46,15 +46,16 @@ CASES = {
 }
 
 
-def assert_matches_mpmath(mdp, tau=0.0):
+def assert_matches_mpmath(mdp, tau=0.0, accuracy=1e-12):
     found = solve(Stack.of(mdp), np.array([tau]) if tau else None)
     V, advantage = precise_optimum(mdp, tau, guess=found.value[0])
     assert_allclose(found.value[0], V, rtol=1e-12, atol=1e-300)
     if not tau:
-        size = abs(mdp.r) + mdp.gamma * dense(mdp) @ abs(V) + abs(V)[:, None]
-        advantage[-advantage < 8 * EPS * size / (1 - mdp.gamma)] = 0
+        spread = np.ptp(mdp.r[mdp.r > -np.inf])
+        advantage[-advantage < 8 * EPS * spread / (1 - mdp.gamma)] = 0
         assert_array_equal(found.action[0], advantage.argmax(axis=1))
-    assert_allclose(found.advantage[0], advantage, rtol=1e-10 if tau else 1e-12, atol=1e-300)
+    last_bits = 2.0**-76 * abs(V).min() + 1e-300  # shaping works in 78 bits
+    assert_allclose(found.advantage[0], advantage, 1e-10 if tau else accuracy, last_bits)
     assert_allclose(found.policy.sum(axis=-1), 1, rtol=1e-14)
     return found
 
@@ -66,13 +67,21 @@ def test_advantages_match_mpmath(case, gamma, tau):
     assert_matches_mpmath(CASES[case](gamma), tau)
 
 
+@pytest.mark.parametrize(("gamma", "offset"), [(0.999999, 0), (0.8, 1e13)])
+def test_large_values_make_no_false_ties(gamma, offset):
+    P, r = random_arrays(3, 6, 3)
+    found = assert_matches_mpmath(MDP(P, r + offset, gamma), accuracy=1e-9)
+    assert (found.advantage == 0).sum() == 6
+
+
 @pytest.mark.parametrize("sparse", [False, True])
 def test_shaping_matches_rational_arithmetic(sparse):
     rng, P = np.random.default_rng(0), random_arrays(0, 9, 3)[0]
     V = rng.normal(size=9) * 10.0 ** rng.integers(-9, 9, size=9)
     mdp = MDP(P, (V[:, None] - 0.9 * P @ V) * (1 + 1e-9), 0.9)
     exact = np.vectorize(Fraction)
-    expected = exact(mdp.r) + Fraction(0.9) * exact(mdp.P) @ exact(V) - exact(V)[:, None]
+    rows = exact(mdp.P) / exact(mdp.P).sum(axis=-1, keepdims=True)
+    expected = exact(mdp.r) + Fraction(0.9) * rows @ exact(V) - exact(V)[:, None]
     assert_allclose(shaped(Stack.of(mdp, sparse), V[None]).r[0], expected.astype(float), rtol=1e-12)
 
 
