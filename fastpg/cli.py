@@ -109,7 +109,7 @@ def _parser() -> argparse.ArgumentParser:
         )
     fit("--csv", type=Path, metavar="FILE", help="also write one row per run")
     check("--csv", type=Path, metavar="FILE", help="also write one row per run and theorem")
-    plot("--kind", help="curves (the default), slope, heatmap or simplex")
+    plot("--kind", help="curves, slope, lojasiewicz, scaling, heatmap or simplex")
     plot("-o", "--output", type=Path, required=True, metavar="FILE", help=".pdf, .png or .svg")
     command(_report, "result")("-o", "--output", type=Path, required=True, metavar="FILE.html")
     command(_list)

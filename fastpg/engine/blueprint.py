@@ -10,10 +10,11 @@ from fastpg.engine import cache
 from fastpg.engine.loop import Loop, NoEta, policy_recorder, recorder, watcher
 from fastpg.engine.machine import Kernel
 from fastpg.engine.program import Program
-from fastpg.engine.strategy import LARGEST_UNSHARED, Strategy
+from fastpg.engine.strategy import LARGEST_FACTORED, LARGEST_UNSHARED, Strategy
 from fastpg.kernels import evaluation, factors, krylov, softmax, transitions
-from fastpg.kernels.iterative import Iterative
+from fastpg.kernels.extrapolation import Extrapolated, ExtrapolatedOccupancy
 from fastpg.kernels.parts import compose, part, scratch
+from fastpg.kernels.refinement import Refined
 from fastpg.methods import metrics, sampling
 from fastpg.methods.method import Method
 from fastpg.methods.metrics import METRICS, Metric
@@ -88,6 +89,7 @@ class Blueprint:
             "entropic": method.entropic,
             "soft": method.soft,
             "has_barrier": method.barrier > 0,
+            "settles": "estimate" not in method.features,
             "clips": rule.clips,
             "on_simplex": rule.on_simplex,
             "fits_natural_grad": fits,
@@ -110,11 +112,10 @@ class Blueprint:
 
     def _softmax(self) -> type:
         method, rule = self.method, self.method.rule
+        leaps = rule.leaps or method.form.label == "escort" or method.eta.label == "log_armijo"
         if rule.on_simplex:
             form: Any = softmax.Probabilities
-        elif rule.reads("grad") and not (
-            rule.leaps or method.features & {"reinforce", "line search", "escort"}
-        ):
+        elif (rule.reads("grad") or method.entropic) and not leaps:
             return softmax.AnchoredSoftmax
         else:
             form = softmax.Softmax
@@ -132,8 +133,12 @@ class Blueprint:
             "krylov": krylov.Krylov,
         }[kind]
         parts: list[type] = [transitions.Sparse if self.shape.sparse else dense, solver]
-        parts.append(Iterative if iterates else evaluation.Direct)
-        return [*parts, krylov.Deflated] if iterates and kind == "krylov" else parts
+        if not iterates:
+            return [*parts, evaluation.Direct]
+        refines = self.shape.sparse or self.shape.states > LARGEST_FACTORED
+        parts += [Refined if refines else Extrapolated]
+        parts += [ExtrapolatedOccupancy] * self.flags["needs_occupancy"]
+        return [*parts, krylov.Deflated] if kind == "krylov" else parts
 
     def _sampling(self) -> list[type]:
         if not self.method.estimator.samples:

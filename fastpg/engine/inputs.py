@@ -150,7 +150,7 @@ class Inputs:
 
     def sizes(self) -> dict[str, int]:
         """The sizes that depend on the problem itself."""
-        sizes = {"tries": 12 if self.blueprint.strategy.factors == "krylov" else self._tries()}
+        sizes = {"tries": 30 if self.blueprint.strategy.factors == "krylov" else self._tries()}
         if self.stack.sparse:
             sizes |= {"N": self.stack.P.nnz, "longest_row": np.diff(self.stack.P.indptr).max()}
         return sizes | {"fill": len(self.known.get("column", ()))}
@@ -165,15 +165,18 @@ class Inputs:
         return 1 + fill**2 / S / (transitions + 4 * fill)
 
     def _tries(self) -> int:
-        return int(min(1.5 + self._factor_cost(), 10))
+        return int(min(1 + self._factor_cost(), 10))
 
     def _patience(self) -> np.ndarray:
         krylov = self.blueprint.strategy.factors == "krylov"
         return np.array([np.inf if krylov else 3 * self._factor_cost()])
 
+    def _reach(self) -> np.ndarray:
+        return np.array([1e4 if self.blueprint.strategy.factors == "krylov" else 1e13])
+
     def _tolerance(self) -> np.ndarray:
         """A relative residual can grow by 1 / (1-gamma) into an error of the gap."""
-        return np.clip(1e-10 * (1 - self.stack.gamma), 5e-14, 1e-12)
+        return np.clip(3e-11 * (1 - self.stack.gamma), 5e-14, 3e-12)
 
     def _horizon(self) -> np.ndarray:
         return 1 / (1 - self.stack.gamma)

@@ -17,7 +17,9 @@ from fastpg.problems.stack import Shape
 from fastpg.problems.table import ProblemTable
 
 LARGEST_DIRECT = 12
-"""Up to this many states, factoring at every step is cheaper than iterating."""
+"""Up to this many states, factoring at every step is about as cheap as extrapolating."""
+LARGEST_FACTORED = 32
+"""Up to this many states, a fresh factorisation is about as cheap as correcting with an old one."""
 LARGEST_UNSHARED = 32
 """Beyond this many states, a copy of P in every lane falls out of the cache."""
 LARGEST_IN_LANES = 64

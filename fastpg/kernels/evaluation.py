@@ -86,7 +86,7 @@ class Direct(Evaluation):
                 m.discounted[s, a] = (m.gamma * m.scale[s]) * m.weight[s, a]
         m.factor()
 
-    def evaluate_afresh(m: Run) -> None:
+    def evaluate_exactly(m: Run) -> None:
         m.factor_policy()
         for s in range(m.S):
             m.deficit[s] = m.cost[s]
@@ -96,6 +96,9 @@ class Direct(Evaluation):
                 m.exact_occupancy[s] = (1.0 - m.gamma) * m.mu[s]
             m.solve_transposed(m.exact_occupancy)
         m.look_ahead()
+
+    def evaluate_afresh(m: Run) -> None:
+        m.evaluate_exactly()
         find_q(m)
 
     evaluate = evaluate_afresh

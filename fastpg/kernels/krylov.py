@@ -8,7 +8,7 @@ order of magnitude, with BiCGSTAB on the system scaled by those magnitudes.
 from math import inf, nan
 
 from fastpg.kernels.arrays import copy, dot
-from fastpg.kernels.iterative import UNDERFLOW
+from fastpg.kernels.extrapolation import UNDERFLOW
 from fastpg.kernels.lanes import Lanes, any_lane, maximum, where
 from fastpg.kernels.parts import Array, Run, given, scratch
 

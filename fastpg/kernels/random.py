@@ -57,6 +57,17 @@ def beta(m: Run, a: Lanes, b: Lanes, active: Mask) -> Lanes:
     return where(a > 0.0, where(b > 0.0, 1.0 / (1.0 + ratio), 1.0), 0.0)
 
 
+def search_row(cumulative: Array, row: Lanes, x: Lanes) -> Lanes:
+    """The first k with cumulative[row, k] > x. A short row is scanned, since those loads overlap."""
+    count = cumulative.shape[1]
+    if count > 12:
+        return search(cumulative, row * count, 1.0 * count, count, x)
+    passed = 0.0
+    for k in range(count - 1):
+        passed = passed + where(cumulative[row, k] <= x, 1.0, 0.0)
+    return passed
+
+
 def search(cumulative: Array, first: Lanes, count: Lanes, longest: int, x: Lanes) -> Lanes:
     """The first k < count with cumulative[first + k] > x, by bisection; count <= longest."""
     stride = 1

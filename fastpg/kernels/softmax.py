@@ -4,16 +4,18 @@ Each state's *lead* is its most probable action. Payoffs are taken relative to t
 would cancel on a plateau, where the lead's advantage is far below the rounding of Q.
 """
 
-from math import inf
+from math import factorial, inf
 
 from fastpg.kernels.arrays import copy
 from fastpg.kernels.elementary import exp_nonpositive
 from fastpg.kernels.lanes import Lanes, Mask, any_lane, polynomial, where
 from fastpg.kernels.parts import Alias, Array, Run, formula, hook, scratch, state
 
-# The series is exact to rounding while a state's logits stay within 2^-9 of their anchor.
-SERIES = (1.0, 1.0, 1 / 2, 1 / 6, 1 / 24)
-DRIFT_LIMIT = 2.0**-18
+# Each series is exact to rounding while a state's logits stay within its reach of their anchor.
+# Gradient steps shrink like 1 / t, so the short one pays only after a while.
+LONG_SERIES, LONG_REACH = tuple(1 / factorial(k) for k in range(9)), 0.07
+SHORT_SERIES, SHORT_REACH = LONG_SERIES[:5], 2.0**-9
+SETTLED = 30_000
 
 
 class Weights:
@@ -91,8 +93,22 @@ class Softmax(Weights):
             tally(m, s)
 
 
+def follow_anchor(m: Run, s: int, series: tuple[float, ...]) -> Lanes:
+    """Weigh state s by the series; return the squared distance of its logits from their anchor."""
+    total, earned, drift = 0.0, 0.0, 0.0
+    for a in range(m.A):
+        offset = m.logit[s, a] - m.anchor[s, a]
+        weight = m.anchor_weight[s, a] * polynomial(offset, series)
+        m.weight[s, a] = weight
+        drift += offset * offset
+        total += weight
+        earned += weight * m.payoff[s, a]
+    normalise(m, s, total, earned)
+    return drift
+
+
 class AnchoredSoftmax(Weights):
-    """weight = exp(anchor) * a short series in (logit - anchor), for logits that creep."""
+    """weight = exp(anchor) * a series in (logit - anchor), for logits that creep."""
 
     weight = scratch("S", "A")
     anchor = state("S", "A")
@@ -109,17 +125,12 @@ class AnchoredSoftmax(Weights):
             m.move_anchor(s, False)
 
     def weigh(m: Run) -> None:
+        settled = m.settles and m.t > SETTLED
         for s in range(m.S):
-            total, earned, drift = 0.0, 0.0, 0.0
-            for a in range(m.A):
-                offset = m.logit[s, a] - m.anchor[s, a]
-                weight = m.anchor_weight[s, a] * polynomial(offset, SERIES)
-                m.weight[s, a] = weight
-                drift += offset * offset
-                total += weight
-                earned += weight * m.payoff[s, a]
-            normalise(m, s, total, earned)
-            stale = drift > DRIFT_LIMIT
+            if settled:
+                stale = follow_anchor(m, s, SHORT_SERIES) > SHORT_REACH * SHORT_REACH
+            else:
+                stale = follow_anchor(m, s, LONG_SERIES) > LONG_REACH * LONG_REACH
             if any_lane(stale):
                 m.move_anchor(s, stale)
 

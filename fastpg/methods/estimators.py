@@ -187,8 +187,7 @@ def critic_value(m: Run, s: Lanes) -> Lanes:
     """E_pi[q^ - tau log pi] in each run's own state s."""
     total = 0.0
     for a in range(m.A):
-        pair = s * m.A + a
-        total += m.weight[pair] * m.critic[pair]
+        total += m.weight[s, a] * m.critic[s, a]
     if m.entropic:
         return total * m.scale[s] + m.mean_bonus[s]
     return total * m.scale[s]

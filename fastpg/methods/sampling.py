@@ -4,7 +4,7 @@ from fastpg.kernels.elementary import log_normal
 from fastpg.kernels.evaluation import log_policy
 from fastpg.kernels.lanes import Lanes, Mask, where
 from fastpg.kernels.parts import Run, given, scratch, shared
-from fastpg.kernels.random import Generator, beta, normal, search, uniform
+from fastpg.kernels.random import Generator, beta, normal, search, search_row, uniform
 from fastpg.kernels.softmax import if_available
 
 
@@ -56,22 +56,21 @@ class BanditSampler(Sampler):
 
 
 class ChainSampler(Sampler):
-    mu_cdf = given("S")
+    mu_cdf = given(1, "S")
     action_cdf = scratch("S", "A")
 
     def draw_start(m: Run, active: Mask) -> Lanes:
-        return search(m.mu_cdf, 0.0, 1.0 * m.S, m.S, uniform(m, active))
+        return search_row(m.mu_cdf, 0.0, uniform(m, active))
 
     def draw_pair(m: Run, s: Lanes, active: Mask) -> Lanes:
-        first = s * m.A
-        return first + search(m.action_cdf, first, 1.0 * m.A, m.A, uniform(m, active))
+        return s * m.A + search_row(m.action_cdf, s, uniform(m, active))
 
 
 class DenseSampler(ChainSampler):
     successor_cdf = given("SA", "S")
 
     def draw_successor(m: Run, pair: Lanes, active: Mask) -> Lanes:
-        return search(m.successor_cdf, pair * m.S, 1.0 * m.S, m.S, uniform(m, active))
+        return search_row(m.successor_cdf, pair, uniform(m, active))
 
 
 class SharedDenseSampler(DenseSampler):

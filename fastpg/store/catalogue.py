@@ -8,9 +8,7 @@ import numpy as np
 from fastpg.store import blocks
 from fastpg.store.blocks import Block, Shapes
 from fastpg.store.manifest import Manifest
-from fastpg.store.sources import FROM_MANIFEST, INDEX, Merged, Source
-
-__all__ = ["FROM_MANIFEST", "INDEX", "Catalogue", "Match"]
+from fastpg.store.sources import INDEX, Merged, Source
 
 
 class Catalogue:

@@ -18,8 +18,8 @@ from fastpg.errors import InputError
 from fastpg.kernels.streams import mix
 from fastpg.methods.metrics import LARGEST_POLICY, METRICS
 from fastpg.methods.rules import RULES
-from fastpg.store.catalogue import FROM_MANIFEST, INDEX
 from fastpg.store.manifest import Manifest
+from fastpg.store.sources import FROM_MANIFEST, INDEX
 from fastpg.sweep.cells import Cell, expand
 from fastpg.sweep.spec import Spec
 

@@ -121,13 +121,15 @@ class ArrayType(types.Type):
         result = self.compiled()
         return context.call_internal(builder, result.fndesc, result.signature, [run, *index])
 
-    def _each_lane(self, builder: Any, run: Any, index: Any) -> list[Any]:
-        """Each run's own entry, where `index` holds whole numbers."""
+    def _each_lane(self, builder: Any, run: Any, index: Any, column: Any = None) -> list[Any]:
+        """Each run's own entry, or its own row's `column`, where `index` holds whole numbers."""
         width, start = self.lanes.width, self.address(builder, run)
         whole = builder.fptosi(index, self.lanes.of(INT32))
         entries = []
         for lane in range(width):
             flat = builder.zext(self._lane(builder, whole, lane), INT64)
+            if column is not None:
+                flat = self._flat(builder, run, [flat, column])
             if self.per_lane:
                 flat = builder.add(builder.mul(flat, INT64(width)), INT64(lane))
             entries.append(builder.gep(start, [flat], inbounds=True))
@@ -136,9 +138,9 @@ class ArrayType(types.Type):
     def _lane(self, builder: Any, vector: Any, lane: int) -> Any:
         return vector if self.lanes.width == 1 else builder.extract_element(vector, INT32(lane))
 
-    def gather(self, builder: Any, run: Any, index: Any) -> Any:
+    def gather(self, builder: Any, run: Any, *index: Any) -> Any:
         values = [
-            self._tagged(builder, builder.load(e)) for e in self._each_lane(builder, run, index)
+            self._tagged(builder, builder.load(e)) for e in self._each_lane(builder, run, *index)
         ]
         result = values[0]
         if len(values) > 1:
@@ -164,6 +166,8 @@ def _index_type(array: Any, index: Any) -> Any:
     if isinstance(index, Lanes | types.Float):
         return array.lanes if isinstance(array.member, Field) else None
     is_pair = isinstance(index, types.BaseTuple) and len(index) == len(array.member.shape) == 2
+    if is_pair and isinstance(index[0], Lanes | types.Float) and isinstance(array.member, Field):
+        return types.Tuple([array.lanes, types.intp])
     if is_pair and all(isinstance(each, types.Integer) for each in index):
         return types.UniTuple(types.intp, 2)
     return None
@@ -174,12 +178,12 @@ def _type_get(array: Any, index: Any) -> Any:
         return None
     if isinstance(array.member, Formula):
         array.compiled()
-    return (index if isinstance(index, Lanes) else array.item)(array, index)
+    return (array.lanes if isinstance(index, Lanes | types.Tuple) else array.item)(array, index)
 
 
 def _type_set(array: Any, index: Any, value: Any) -> Any:
     index = _index_type(array, index)
-    if index is None or isinstance(array.member, Formula):
+    if index is None or isinstance(index, types.Tuple) or isinstance(array.member, Formula):
         return None
     return types.none(array, index, array.item)
 
@@ -193,6 +197,8 @@ def _get(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     (array, kind), (run, index) = signature.args, args
     if isinstance(kind, Lanes):
         return array.gather(builder, run, index)
+    if isinstance(kind, types.Tuple):
+        return array.gather(builder, run, *_indices(builder, kind, index))
     return array.load(context, builder, run, _indices(builder, kind, index))
 
 

@@ -1,0 +1,174 @@
+"""Policy evaluation that, on most steps, needs no pass over P.
+
+The solution moves smoothly, so it is solved for only at *nodes*, and continued between them by the
+polynomial through the last few. P is linear: the polynomial through the nodes' P deficit is exactly
+P times the polynomial through their deficit, and likewise for the occupancy. So each step still gets
+its true residual in every state, at a cost of order S A, and any step that fails becomes a node.
+
+Nodes fall on multiples of a power of two, so that the runs of a batch mostly share them.
+"""
+
+from fastpg.kernels.evaluation import Direct, find_q, visit
+from fastpg.kernels.lanes import Lanes, Mask, any_lane, maximum, minimum, where
+from fastpg.kernels.parts import Array, Run, given, hook, scratch, state
+
+DEPTH = 5
+UNDERFLOW = 1e-300
+# With entropy the cost is a difference, with a rounding error of a few eps * tau.
+ENTROPY_ROUNDING = 3e-14
+LONGEST_REST = 128.0
+LONGEST_STRIDE = 4096.0
+STREAK = 8.0
+ROUNDER = 1.5 * 2**52
+
+
+class Extrapolated(Direct):
+    tolerance = given()
+    # Newton's divided differences, from the latest node backwards.
+    past_deficit = state(DEPTH, "S")
+    past_future = state(DEPTH, "SA")
+    node_times = state(DEPTH)
+    next_node = state()
+    stride = state()
+    streak = state()  # nodes since a step last failed or the stride last grew
+    rest = state()  # steps left to solve without trying
+    failures = state()
+    ages = scratch(DEPTH)
+    step_cost = scratch("S")
+
+    @hook
+    def start(m: Run) -> None:
+        m.rest, m.stride = DEPTH, 1.0
+
+    def evaluate(m: Run) -> None:
+        for s in range(m.S):
+            m.step_cost[s] = m.cost[s]
+        resting = m.rest > 0.0
+        missed = resting
+        if any_lane(~resting):
+            predict(m, False)
+            missed = resting | (count_misses(m) > 0.0)
+        due = missed | (m.t >= m.next_node)
+        if any_lane(due):
+            factored = m.solve_node(due, resting)
+            if any_lane(due & (m.rest <= DEPTH)):
+                add_node(m, due & (m.rest <= DEPTH))
+            plan_next_node(m, due, missed & ~resting, factored)
+            if any_lane(~due):
+                predict(m, due)
+        find_q(m)
+
+    def solve_node(m: Run, due: Mask, resting: Mask) -> Mask:
+        """Solve in the runs that are `due`; return those that needed a factorisation."""
+        m.evaluate_exactly()
+        if m.needs_occupancy:
+            find_flow(m, True)
+        return due
+
+    def factored(m: Run) -> Run:
+        trial = visit(m, m.theta)
+        trial.factor_policy()
+        return trial
+
+
+class ExtrapolatedOccupancy:
+    flow = scratch("S", "A")  # gamma d(s) pi(a|s)
+    past_occupancy = state(DEPTH, "S")
+    past_flow = state(DEPTH, "SA")
+
+
+def find_flow(m: Run, active: Mask) -> None:
+    for s in range(m.S):
+        leaving = m.gamma * m.scale[s] * m.exact_occupancy[s]
+        for a in range(m.A):
+            m.flow[s, a] = where(active, leaving * m.weight[s, a], m.flow[s, a])
+
+
+def predict(m: Run, keep: Mask) -> None:
+    """Set the solution to the polynomials' values, except in the runs of `keep`."""
+    for k in range(DEPTH):
+        m.ages[k] = m.t - m.node_times[k]
+    continue_past(m, m.past_deficit, m.deficit, keep)
+    continue_past(m, m.past_future, m.future, keep)
+    for s in range(m.S):
+        m.deficit[s] = maximum(0.0, m.deficit[s])
+    if m.needs_occupancy:
+        continue_past(m, m.past_occupancy, m.exact_occupancy, keep)
+        continue_past(m, m.past_flow, m.flow, keep)
+
+
+def continue_past(m: Run, past: Array, x: Array, keep: Mask) -> None:
+    for i in range(past.shape[1]):
+        value = past[DEPTH - 1, i]
+        for k in range(DEPTH - 2, -1, -1):
+            value = value * m.ages[k] + past[k, i]
+        x[i] = where(keep, x[i], value)
+
+
+def deficit_residual(m: Run, s: int) -> Lanes:
+    ahead = 0.0
+    for a in range(m.A):
+        ahead = ahead + m.weight[s, a] * m.future[s, a]
+    return (m.step_cost[s] - m.deficit[s]) + (m.gamma * m.scale[s]) * ahead
+
+
+def deficit_limit(m: Run, s: int) -> Lanes:
+    """The residual that is allowed, relative to the state's own value: states differ by 60 orders."""
+    if m.entropic:
+        return m.tolerance * m.deficit[s] + (ENTROPY_ROUNDING * m.tau + UNDERFLOW)
+    return m.tolerance * m.deficit[s] + UNDERFLOW
+
+
+def count_misses(m: Run) -> Lanes:
+    """Positive if some state's residual is too large.
+
+    The occupancy is (1-gamma) mu + P^T flow by construction, so it passes if each entry of the flow
+    is what that occupancy and this policy make it.
+    """
+    misses = 0.0
+    for s in range(m.S):
+        excess = abs(deficit_residual(m, s)) - deficit_limit(m, s)
+        if m.needs_occupancy:
+            leaving = m.gamma * m.scale[s] * m.exact_occupancy[s]
+            for a in range(m.A):
+                error = abs(leaving * m.weight[s, a] - m.flow[s, a])
+                excess = maximum(error - (m.tolerance * m.flow[s, a] + UNDERFLOW), excess)
+        misses += where(excess > 0.0, 1.0, 0.0)
+    return misses
+
+
+def add_node(m: Run, active: Mask) -> None:
+    for k in range(DEPTH):
+        m.ages[k] = 1.0 / (m.t - m.node_times[k])
+    extend_past(m, m.past_deficit, m.deficit, active)
+    extend_past(m, m.past_future, m.future, active)
+    if m.needs_occupancy:
+        extend_past(m, m.past_occupancy, m.exact_occupancy, active)
+        extend_past(m, m.past_flow, m.flow, active)
+    for k in range(DEPTH - 1, 0, -1):
+        m.node_times[k] = where(active, m.node_times[k - 1], m.node_times[k])
+    m.node_times[0] = where(active, m.t, m.node_times[0])
+
+
+def extend_past(m: Run, past: Array, x: Array, active: Mask) -> None:
+    for i in range(past.shape[1]):
+        new = x[i]
+        for k in range(DEPTH):
+            old = past[k, i]
+            past[k, i] = where(active, new, old)
+            new = (new - old) * m.ages[k]
+
+
+def plan_next_node(m: Run, due: Mask, failed: Mask, factored: Mask) -> None:
+    """Halve the stride after a failure and double it after a streak. Rest while nothing works."""
+    hopeless = failed & factored & (m.stride == 1.0)
+    grows = due & ~failed & (m.rest == 0.0) & (m.streak >= STREAK)
+    m.streak = where(failed | grows | (m.rest > 0.0), 0.0, m.streak + where(due, 1.0, 0.0))
+    m.stride = where(grows, minimum(2.0 * m.stride, LONGEST_STRIDE), m.stride)
+    m.stride = where(failed, maximum(0.5 * m.stride, 1.0), m.stride)
+    m.failures = where(hopeless, minimum(2.0 * m.failures + 1.0, LONGEST_REST), m.failures)
+    m.failures = where(grows, 0.0, m.failures)
+    m.rest = where(hopeless, m.failures - 1.0, maximum(m.rest - 1.0, 0.0))
+    # The first multiple of the stride that is more than half a stride away.
+    multiple = ((m.t + 0.25) / m.stride + ROUNDER) - ROUNDER + 1.0
+    m.next_node = where(due, multiple * m.stride, m.next_node)
