@@ -14,6 +14,10 @@ from fastpg.kernels.parts import Function
 from fastpg.kernels.streams import digest
 
 
+def is_ours(function: Function) -> bool:
+    return (function.__module__ or "").partition(".")[0] == "fastpg"
+
+
 def compiled_form(function: Function, seen: dict[Any, int]) -> Any:
     """What the compiler will see of a function: the key of the compile cache."""
     return _walk(function, seen, lambda each: _bytecode(each.__code__))
@@ -25,7 +29,7 @@ def written_form(function: Function) -> str:
 
 
 def _text(function: Function) -> Any:
-    if function.__module__.partition(".")[0] == "fastpg":
+    if is_ours(function):
         return None
     try:
         return textwrap.dedent(inspect.getsource(function)).strip()

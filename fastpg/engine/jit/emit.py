@@ -17,6 +17,7 @@ from fastpg.engine.machine import ENTRY, target_machine
 from fastpg.engine.program import Program
 from fastpg.errors import InputError
 from fastpg.methods.rule import RULE_HINT, describe_line
+from fastpg.methods.source import is_ours
 
 FLUSH_SUBNORMALS = 0x8040
 BRANCH_HINT = (
@@ -79,7 +80,7 @@ def _entry(unit: Unit, loop: Any) -> Any:
 
 def _explained(error: KernelError) -> Exception:
     """A mistake in a user's function as one short message; a fault of ours stays as it is."""
-    if error.function.__module__.partition(".")[0] == "fastpg":
+    if is_ours(error.function):
         return error
     code = error.function.__code__
     text = re.sub(r"\x1b\[\d+m", "", str(error.cause))

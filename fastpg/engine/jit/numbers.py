@@ -12,6 +12,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.imputils import lower_constant
 from numba.core.typeconv import Conversion
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, lower_cast, models, register_model
@@ -70,7 +71,12 @@ def _repeat(context: Any, builder: Any, source: Any, target: Vector, value: Any)
     return target.splat(builder, context.cast(builder, value, source, target.scalar))
 
 
+def _constant(context: Any, builder: Any, kind: Vector, value: Any) -> Any:
+    return kind.splat(builder, context.get_constant(kind.scalar, value))
+
+
 for _kind in (Lanes, Mask, Bits):
+    lower_constant(_kind)(_constant)
     register_model(_kind)(VectorModel)
     for _scalar in _kind.accepts:
         lower_cast(_scalar, _kind)(_repeat)

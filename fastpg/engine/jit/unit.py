@@ -14,8 +14,9 @@ from typing import Any
 import numpy as np
 from llvmlite import ir as llvm_ir
 from numba import types
-from numba.core import cgutils, compiler, errors, ir
+from numba.core import cgutils, compiler, errors, ir, typed_passes, untyped_passes
 from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler_machinery import PassManager
 from numba.core.ir_utils import build_definitions
 from numba.core.registry import cpu_target
 from numba.extending import lower_builtin
@@ -27,6 +28,7 @@ from fastpg.engine.program import Program
 from fastpg.kernels import elementary, lanes
 from fastpg.kernels.factors import lapack_lu
 from fastpg.kernels.parts import Applied, Function, Hook
+from fastpg.methods.source import is_ours
 
 LANE_FORMS: dict[Any, Function] = {
     **dict.fromkeys([math.exp, np.exp], elementary.exp),
@@ -58,6 +60,24 @@ class Collector(JITCodeLibrary):
         for library in dict.fromkeys(self._linking_libraries):
             self._final_module.link_in(library._get_module_for_linking(), preserve=True)
         return self._final_module
+
+
+class Lean(compiler.CompilerBase):
+    """Only the passes that our own kernels need. Users' functions get Numba's whole pipeline."""
+
+    def define_pipelines(self) -> list[Any]:
+        passes = PassManager("lean")
+        for step in (
+            untyped_passes.IRProcessing,
+            untyped_passes.DeadBranchPrune,
+            typed_passes.NopythonTypeInference,
+            typed_passes.IRLegalization,
+            typed_passes.NativeLowering,
+            typed_passes.NoPythonBackend,
+        ):
+            passes.add_pass(step)
+        passes.finalize()
+        return [passes]
 
 
 class Unit:
@@ -114,9 +134,11 @@ class Unit:
                 code = compiler.run_frontend(function)
                 self._specialise(code, args)
                 flags.forceinline = not _has_loop(code)
-                self.results[function, args] = compiler.compile_ir(
-                    self.typing, self.target, code, args, returns, flags, {}, library=self.library
+                pipeline = (Lean if is_ours(function) else compiler.Compiler)(
+                    self.typing, self.target, self.library, args, returns, flags, {}
                 )
+                pipeline.state.type_annotation = None
+                self.results[function, args] = pipeline.compile_ir(code)
             except (errors.NumbaError, errors.UnsupportedBytecodeError) as error:
                 self.failure = self.failure or KernelError(function, error)
                 raise self.failure from None
@@ -139,7 +161,9 @@ class Unit:
                     continue
                 else:
                     value = getattr(modules.get(node.value.name), node.attr, None)
-                if ismodule(value):
+                if type(value) is float:  # a global would fix the type of `least = inf`
+                    statement.value = ir.Const(value, node.loc)
+                elif ismodule(value):
                     modules[statement.target.name] = value
                 elif callable(value):
                     value = getattr(value, "py_func", value)
