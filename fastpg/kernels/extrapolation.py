@@ -2,8 +2,9 @@
 
 The solution moves smoothly, so it is solved for only at *nodes*, and continued between them by the
 polynomial through the last few. P is linear: the polynomial through the nodes' P deficit is exactly
-P times the polynomial through their deficit, and likewise for the occupancy. So each step still gets
-its true residual in every state, at a cost of order S A, and any step that fails becomes a node.
+P times the polynomial through their deficit, and likewise for the occupancy. So each step still
+gets its true residual in every state, at a cost of order S A, and any step that fails becomes a
+node.
 
 Nodes fall on multiples of a power of two, so that the runs of a batch mostly share them.
 """
@@ -113,7 +114,7 @@ def deficit_residual(m: Run, s: int) -> Lanes:
 
 
 def deficit_limit(m: Run, s: int) -> Lanes:
-    """The residual that is allowed, relative to the state's own value: states differ by 60 orders."""
+    """The residual allowed, relative to the state's own value: states differ by 60 orders."""
     if m.entropic:
         return m.tolerance * m.deficit[s] + (ENTROPY_ROUNDING * m.tau + UNDERFLOW)
     return m.tolerance * m.deficit[s] + UNDERFLOW

@@ -58,7 +58,7 @@ def beta(m: Run, a: Lanes, b: Lanes, active: Mask) -> Lanes:
 
 
 def search_row(cumulative: Array, row: Lanes, x: Lanes) -> Lanes:
-    """The first k with cumulative[row, k] > x. A short row is scanned, since those loads overlap."""
+    """The first k with cumulative[row, k] > x. A short row is scanned: those loads overlap."""
     count = cumulative.shape[1]
     if count > 12:
         return search(cumulative, row * count, 1.0 * count, count, x)

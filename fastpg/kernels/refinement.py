@@ -1,7 +1,7 @@
 """Solving at a node of a problem too large to factor each time.
 
-Start from the extrapolation, and correct it with an old factorisation. Factor afresh when that fails
-or stops paying. Each run decides for itself, through masks.
+Start from the extrapolation, and correct it with an old factorisation. Factor afresh when that
+fails or stops paying. Each run decides for itself, through masks.
 """
 
 from math import inf

@@ -1,1 +1,1 @@
-"""From a spec to a result: plan, shards, workers. `fastpg.run` is a sweep that may stay in memory."""
+"""From a spec to a result: plan, shards, workers. `fastpg.run` may keep it in memory."""
