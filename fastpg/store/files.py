@@ -17,6 +17,9 @@ import numpy as np
 from fastpg.errors import InputError, StoreError
 
 FORMAT_VERSION = 1
+PORTABLE, CHECKED = "v108", "v110"
+"""HDF5's layouts. Every tool reads the first. Only the second has checksums on its index of chunks,
+without which a flipped bit can make a chunk read as zeros."""
 CHUNK_BYTES = 2**18
 UNREADABLE = (OSError, KeyError, RuntimeError, UnicodeDecodeError)
 """What h5py raises for a damaged file, or for one without our columns."""
@@ -96,7 +99,7 @@ def _holding_signals() -> Iterator[Callable[[], None]]:
 
 @contextmanager
 def writing(
-    path: Path, draft: Path, verify: Callable[[Path], None] | None = None
+    path: Path, draft: Path, layout: str = CHECKED, verify: Callable[[Path], None] | None = None
 ) -> Iterator[tuple[Any, Callable[[], None]]]:
     """An HDF5 file that appears at `path` whole and on disk, or not at all.
 
@@ -112,7 +115,7 @@ def writing(
                 raw.check()
                 release()
 
-            with h5py.File(raw, "w", libver=("v108", "v108"), track_order=True) as file:
+            with h5py.File(raw, "w", libver=(layout, layout), track_order=True) as file:
                 file.attrs["format_version"] = FORMAT_VERSION
                 yield file, check
             raw.check()
@@ -193,7 +196,8 @@ class Stored(Mapping[str, Any]):
 
     def __init__(self, group: Any) -> None:
         self.group, self.attrs = group, group.attrs
-        self.datasets = {k: v for k, v in group.items() if isinstance(v, h5py.Dataset)}
+        members = {name: group[name] for name in group}  # `items` would skip a damaged one
+        self.datasets = {k: v for k, v in members.items() if isinstance(v, h5py.Dataset)}
 
     def __getitem__(self, name: str) -> Any:
         dataset = self.datasets[name]

@@ -155,7 +155,7 @@ def merge(output: Path, manifest: Manifest | None = None, fresh: Sequence[Block]
                 raise Changed
 
         if not match.is_merged:
-            with files.writing(output, folder / "result", verify) as (file, check):
+            with files.writing(output, folder / "result", files.PORTABLE, verify) as (file, check):
                 _write_result(file, check, match)
         _clean(folder, listed)
 

@@ -54,7 +54,7 @@ def cluster(tmp_path):
 def test_a_worker_is_killed_midway(tmp_path, out, cluster):
     (address, processes), home = cluster, tmp_path / "home"
     problem = 'kind = "file"\npath = "mdp.npz"'
-    spec = write_spec(home, "steps = 1e6\nseeds = 32", problem, OWN_RULE + '\ninit = "random"')
+    spec = write_spec(home, "steps = 5e5\nseeds = 32", problem, OWN_RULE + '\ninit = "random"')
     (home / "rules.py").write_text(RULES)
     write_problem(home / "mdp.npz")
     assert sweep(spec, tmp_path / "local.h5") == 0

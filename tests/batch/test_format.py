@@ -81,7 +81,7 @@ def test_a_newer_format_is_refused(tmp_path, out, capsys, command):
 
 
 def test_the_golden_file_opens_whole():
-    """Its values are those that were stored, and the known ones of Mei et al.'s Figure 1."""
+    """It runs no engine: the values are those that were stored."""
     results, raw = fastpg.load(GOLDEN), contents(GOLDEN)
     for name in set(results) - {"spec", "parameters"}:
         stored = raw[name]
@@ -89,10 +89,9 @@ def test_the_golden_file_opens_whole():
         np.testing.assert_array_equal(results[name], expected, name)
     assert results["spec"] == GOLDEN.with_suffix(".toml").read_text()
     assert results["t"].tolist() == [1, 10, 100, 1000, 10000]
-    assert results.runs["name"].tolist() == ["plateau", "uniform"] * 2
-    assert results["gap"][0, 0] == pytest.approx(1 - (0.01 + 0.05 * 0.9 + 0.94 * 0.1))
-    assert results["hitting_time"][0].tolist() == [7700, 7526]
-    assert results["c"][0, -1] == pytest.approx(0.00383066, rel=1e-5)
-    policy = fastpg.softmax(results.theta(0))
-    np.testing.assert_allclose(policy, results["pi"][0, -1, :1, :3])
-    assert len(results.fit()) == 4 and len(results.check())
+    assert results.runs["name"].tolist() == ["plateau", "natural"] * 2
+    assert results["gap"][0, 0] == pytest.approx(1 - (1.9 + 0.1 * np.exp(4)) / (2 + np.exp(4)))
+    assert results["gap"][2, -1] == 0.0002509409694155448
+    assert results["hitting_time"].tolist() == [[275, 80], [-1, 216], [294, 63], [-1, 1]]
+    np.testing.assert_allclose(fastpg.softmax(results.theta(0)), results["pi"][0, -1, :1])
+    assert len(results.fit()) == 4 and "holds" in set(results.check()["verdict"])

@@ -37,7 +37,7 @@ def phase():
 
 
 def doom(note, aim, skipped, delay):
-    """Die `delay` seconds after a file operation in the phase `aim`, or after the start."""
+    """Die `delay` seconds after a file operation in the phase `aim`."""
 
     def die():
         if delay:
@@ -50,19 +50,19 @@ def doom(note, aim, skipped, delay):
         if operation and phase() == aim and next(seen) == skipped:
             threading.Thread(target=die, daemon=True).start() if delay else die()
 
-    descriptor, seen = os.open(note, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), iter(range(10**9))
-    if aim:
-        sys.addaudithook(watch)
-    else:
-        threading.Thread(target=die, daemon=True).start()
+    descriptor, seen = (
+        os.open(note, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o644),
+        iter(range(10**9)),
+    )
+    sys.addaudithook(watch)
 
 
 def random_doom(rng, note, killed):
-    """Aim at the phase with the fewest kills, half of the time."""
-    aims = ["commit", "compaction", "merge"]
-    aim = min(aims, key=killed.__getitem__) if rng.random() < 0.5 else rng.choice([*aims, *"  "])
-    if aim == " ":
-        return partial(doom, note, None, 0, rng.uniform(0.01, 0.3))
+    """Aim at the phase with the fewest kills half of the time, and else at any."""
+    aims = list(PHASES.values())
+    aim = min(aims, key=killed.__getitem__) if rng.random() < 0.5 else rng.choice([*aims, "other"])
+    if aim in ("compute", "other"):  # any moment after the first commit, or after the start
+        return partial(doom, note, "commit" if aim == "compute" else aim, 0, rng.uniform(0, 0.2))
     delay = rng.choice([0, rng.uniform(0, 0.02)])
     return partial(doom, note, aim, rng.randrange(rng.choice([3, 16])), delay)
 

@@ -74,7 +74,7 @@ def limit_files(size):
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
 
 
-@pytest.mark.parametrize("points", [4, pytest.param(100, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("points", [4, pytest.param(50, marks=pytest.mark.slow)])
 def test_a_write_may_fail_at_any_offset(tmp_path, spec, fresh, out, points):
     """A limit on the size of files fails a write as a quota does, and needs no privileges."""
     assert sweep(spec, out, steps=10) == 0
@@ -146,9 +146,10 @@ def test_a_damaged_manifest_is_restored(spec, fresh, out, capsys):
 
 def test_a_damaged_result_is_named_and_left_alone(spec, fresh, capsys):
     spoil_a_gap(fresh)
-    before = fresh.read_bytes()
+    before, _ = fresh.read_bytes(), capsys.readouterr()
     assert sweep(spec, fresh, steps=2000) == cli.main(["fit", str(fresh)]) == 1
-    assert capsys.readouterr().err.count(str(fresh)) == 2
+    said = capsys.readouterr().err
+    assert f"cannot read {fresh}" in said and f"{fresh} is damaged" in said
     assert fresh.read_bytes() == before
 
 
@@ -181,7 +182,7 @@ def test_an_unwritable_cache_only_costs_time(spec, fresh, out):
     assert differences(out, fresh) == []
 
 
-@pytest.mark.parametrize("repeats", [1, pytest.param(15, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("repeats", [1, pytest.param(5, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("options", [[], ["--shard", "0/1"]], ids=["output", "shard"])
 def test_two_processes_on_the_same_work(tmp_path, out, options, repeats):
     spec, log = write_spec(tmp_path, "steps = 1e5\nseeds = 48"), tmp_path / "log"

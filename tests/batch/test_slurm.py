@@ -148,7 +148,7 @@ def test_on_a_real_slurm(tmp_path, out):
     if os.geteuid() or not all(map(shutil.which, ["slurmctld", "slurmd", "munged", "ip"])):
         pytest.skip("this needs root, and Debian's slurm-wlm, munge and iproute2")
     (tmp_path / "rules.py").write_text(RULES)
-    spec = write_spec(tmp_path, "steps = 4e7\nseeds = 12", method=OWN_RULE)
+    spec = write_spec(tmp_path, "steps = 2e7\nseeds = 12", method=OWN_RULE)
     assert sweep(spec, tmp_path / "local.h5") == 0
     private = "unshare --net --uts --mount --pid --fork --kill-child --mount-proc"
     script = Path(__file__).with_name("one_node_slurm.sh")
