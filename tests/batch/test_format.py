@@ -46,7 +46,7 @@ def test_xarray_sees_what_fastpg_sees(result, engine):
         archived = list(tree["problems"].children.values()) if "problems" in tree else []
         assert len(archived) == ("file" in ours["problem"])
         for problem in archived:
-            np.testing.assert_allclose(problem["P"].values.sum(axis=-1), 1)
+            np.testing.assert_allclose(problem["P"].values.sum(axis=-1), problem["r"] > -np.inf)
 
 
 def test_h5dump_reads_it_whole(result):

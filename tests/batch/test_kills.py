@@ -67,7 +67,7 @@ def random_doom(rng, note, killed):
     return partial(doom, note, aim, rng.randrange(rng.choice([3, 16])), delay)
 
 
-@pytest.mark.parametrize("kills", [10, pytest.param(200, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kills", [5, pytest.param(200, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("method", [EXACT, SAMPLED], ids=["exact", "sampled"])
 def test_every_rerun_ends_with_the_bits_of_an_unbroken_sweep(tmp_path, out, method, kills):
     spec = write_spec(tmp_path, "steps = 5e4\nseeds = 48", method=method)

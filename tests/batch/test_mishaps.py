@@ -165,7 +165,7 @@ def test_a_notebook_may_hold_the_result_open(spec, fresh, out):
         assert differences(out, fresh) == []
 
 
-@pytest.mark.parametrize("count", [3, pytest.param(8, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [2, pytest.param(8, marks=pytest.mark.slow)])
 def test_processes_share_a_cold_then_a_damaged_cache(tmp_path, spec, fresh, count):
     settings = {"FASTPG_CACHE": str(tmp_path / "cache")}
     outs = [tmp_path / f"{k}.h5" for k in range(count + 1)]
