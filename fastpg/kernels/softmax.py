@@ -98,11 +98,11 @@ def follow_anchor(m: Run, s: int, series: tuple[float, ...]) -> Lanes:
     total, earned, drift = 0.0, 0.0, 0.0
     for a in range(m.A):
         offset = m.logit[s, a] - m.anchor[s, a]
-        weight = m.anchor_weight[s, a] * polynomial(offset, series)
-        m.weight[s, a] = weight
+        m.weight[s, a] = m.anchor_weight[s, a] * polynomial(offset, series)
         drift += offset * offset
-        total += weight
-        earned += weight * m.payoff[s, a]
+        # The very sums of `tally`, which a neighbour's move of its anchor repeats for this run.
+        total += m.weight[s, a]
+        earned += m.weight[s, a] * m.payoff[s, a]
     normalise(m, s, total, earned)
     return drift
 
