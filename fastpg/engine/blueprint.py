@@ -19,8 +19,8 @@ from fastpg.methods import metrics, sampling
 from fastpg.methods.method import Method
 from fastpg.methods.metrics import METRICS, Metric
 from fastpg.methods.objective import Barrier, Objective
-from fastpg.methods.policies import LeastSquares, LogLinear
-from fastpg.methods.rule import TRIALS
+from fastpg.methods.policies import KeptGrad, LeastSquares, LogLinear
+from fastpg.methods.rule import OF_THE_ITERATE, TRIALS
 from fastpg.methods.schedules import Decay
 from fastpg.problems.stack import Shape
 
@@ -45,11 +45,16 @@ class Blueprint:
     def bandit(self) -> bool:
         return self.strategy.factors == "none"
 
+    @property
+    def _refines(self) -> bool:
+        return self.shape.sparse or self.shape.states > LARGEST_FACTORED
+
     @cached_property
     def sizes(self) -> dict[str, int]:
         """The sizes that the spec decides. The others come with each problem."""
         S, A = self.shape.states, self.shape.actions
         sizes = {"S": S, "A": A, "SA": S * A, "S4": -(-S // 4) * 4, "S1": S + 1, "SA1": S * A + 1}
+        sizes["depth"] = 6 if self._refines else 5  # a costlier node pays for a higher degree
         sizes["columns"] = len(self.metrics) + ("pi" in self.metrics) * (S * A - 1)
         sizes |= self.method.form.sizes(self.shape) | self.method.estimator.sizes(self.shape)
         return dict.fromkeys(RUNTIME_SIZES, 1) | {"targets": len(self.targets)} | sizes
@@ -80,7 +85,9 @@ class Blueprint:
         measured = tracked.union(*(METRICS[name].needs for name in self.metrics))
         fits = rule.reads("natural_grad") and isinstance(method.form, LogLinear)
         weighs = rule.reads("grad", "grad_at", "occupancy") or fits
-        always = bool(tracked) or method.estimator.needs_evaluation(weighs)
+        # A rule that reads only trial points leaves the iterate itself to the saved times.
+        looks = bool(self._tracked) or rule.reads(*OF_THE_ITERATE) or "estimate" in method.features
+        always = bool(tracked) or (looks and method.estimator.needs_evaluation(weighs))
         exact_occupancy = weighs and method.estimator.label != "reinforce"
         return {
             "bandit": self.bandit,
@@ -98,6 +105,7 @@ class Blueprint:
             or fits
             or method.estimator.label not in ("exact", "reinforce"),
             "needs_occupancy": exact_occupancy or "occupancy" in measured,
+            "always_weighs": looks,
             "always_evaluates": always,
             "iterates": self.strategy.iterates and always,
             "tracks_gaps": "gaps" in tracked or ("soft_gaps" in tracked and not method.soft),
@@ -113,9 +121,10 @@ class Blueprint:
     def _softmax(self) -> type:
         method, rule = self.method, self.method.rule
         leaps = rule.leaps or method.form.label == "escort" or method.eta.label == "log_armijo"
+        creeps = rule.reads("grad") or (method.entropic and rule.reads(*OF_THE_ITERATE))
         if rule.on_simplex:
             form: Any = softmax.Probabilities
-        elif (rule.reads("grad") or method.entropic) and not leaps:
+        elif creeps and not leaps:
             return softmax.AnchoredSoftmax
         else:
             form = softmax.Softmax
@@ -135,8 +144,7 @@ class Blueprint:
         parts: list[type] = [transitions.Sparse if self.shape.sparse else dense, solver]
         if not iterates:
             return [*parts, evaluation.Direct]
-        refines = self.shape.sparse or self.shape.states > LARGEST_FACTORED
-        parts += [Refined if refines else Extrapolated]
+        parts += [Refined if self._refines else Extrapolated]
         parts += [ExtrapolatedOccupancy] * self.flags["needs_occupancy"]
         return [*parts, krylov.Deflated] if kind == "krylov" else parts
 
@@ -177,6 +185,7 @@ class Blueprint:
             Loop,
             part(probe=scratch(*theta), last_theta=scratch(*theta), **self.flags),
             *method.form.parts(shape),
+            *[KeptGrad] * (method.form.label == "softmax" and not self.bandit),
             *[LeastSquares] * self.flags["fits_natural_grad"],
             self._softmax(),
             *self._evaluation(),
@@ -189,7 +198,7 @@ class Blueprint:
             method.rule.part(theta),
             *self._recording(),
         )
-        return Program(members, self._constant_sizes(), self.strategy.width)
+        return Program(members, self._constant_sizes(), self.strategy.width, self.strategy.unrolls)
 
     @cached_property
     def kernel(self) -> Kernel:

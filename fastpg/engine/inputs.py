@@ -178,6 +178,9 @@ class Inputs:
         """A relative residual can grow by 1 / (1-gamma) into an error of the gap."""
         return np.clip(3e-11 * (1 - self.stack.gamma), 5e-14, 3e-12)
 
+    def _sixth_node(self) -> np.ndarray:
+        return self._tolerance() > 1e-12
+
     def _horizon(self) -> np.ndarray:
         return 1 / (1 - self.stack.gamma)
 

@@ -30,8 +30,9 @@ class Loop:
             m.t = t
             saving = t == m.times[row]
             m.choose_tau()
-            m.find_logits()
-            m.weigh()
+            if m.always_weighs or saving:
+                m.find_logits()
+                m.weigh()
             if m.always_evaluates or saving:
                 m.evaluate()
             m.estimate()

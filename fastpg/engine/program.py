@@ -28,6 +28,7 @@ class Program:
     sizes: Mapping[str, int | None]
     """None where a size is read from the header, so that one compilation serves every value."""
     width: int
+    unrolls: bool = True
 
     def lookup(self, name: str) -> tuple[str, Any]:
         """The member of this name, with its own name if this one is an alias."""

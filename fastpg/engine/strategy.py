@@ -16,7 +16,7 @@ from fastpg.problems.linear import fills_little
 from fastpg.problems.stack import Shape
 from fastpg.problems.table import ProblemTable
 
-LARGEST_DIRECT = 12
+LARGEST_DIRECT = 7
 """Up to this many states, factoring at every step is about as cheap as extrapolating."""
 LARGEST_FACTORED = 32
 """Up to this many states, a fresh factorisation is about as cheap as correcting with an old one."""
@@ -39,6 +39,11 @@ class Strategy:
     shares: bool
     """Whether each task holds a single problem, whose P all its runs read."""
 
+    @property
+    def unrolls(self) -> bool:
+        """A bandit's loops already use every register, so unrolling them only spills."""
+        return self.factors != "none"
+
 
 def _setting(name: str, choices: tuple[str, ...]) -> str:
     value = os.environ.get(name, "")
@@ -54,12 +59,13 @@ def choose(problem: ProblemTable, bandit: bool, runs: int, runs_per_problem: flo
     factors = "none" if bandit else _factors(problem, solver == "direct")
     iterates = not bandit and (solver == "iterative" if solver else shape.states > LARGEST_DIRECT)
     shares = shape.sparse or shape.states > LARGEST_UNSHARED
-    shares |= shape.states > LARGEST_DIRECT and runs_per_problem >= 2 * hardware
+    shares |= shape.states > 12 and runs_per_problem >= 2 * hardware
     together = runs_per_problem if shares else runs
     alone = together < 2 or (factors == "dense" and shape.states > LARGEST_IN_LANES)
+    fits = 2 * hardware * _footprint(shape, shares) <= FIRST_LEVEL_CACHE
     if alone or (bandit and shape.actions > MOST_ARMS_IN_LANES):
         width = 1
-    elif together > hardware and 2 * hardware * _footprint(shape, shares) <= FIRST_LEVEL_CACHE:
+    elif together > hardware and (bandit or fits):
         width = 2 * hardware  # two registers per number hide the latency of arithmetic
     else:
         width = hardware

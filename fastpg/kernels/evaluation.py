@@ -39,17 +39,15 @@ class Evaluation:
                 cost = cost + m.tau * m.log_actions
         return maximum(0.0, cost)
 
-    @formula("S", "A")
-    def exact_advantage(m: Run, s: int, a: int) -> Lanes:
-        return if_available(m, s, a, m.q[s, a] - m.mean_q[s], 0.0)
-
 
 class Bandit(Evaluation):
     """One state and gamma = 0: the softmax has already done all the work."""
 
-    q = Alias("payoff")
-    mean_q = Alias("mean_payoff")
     deficit = Alias("cost")
+
+    @formula("S", "A")
+    def exact_advantage(m: Run, s: int, a: int) -> Lanes:
+        return if_available(m, s, a, m.payoff[s, a] - m.mean_payoff[s], 0.0)
 
     @formula("S")
     def exact_occupancy(m: Run, s: int) -> Lanes:
@@ -76,8 +74,7 @@ class Direct(Evaluation):
 
     discounted = scratch("S", "A")
     future = scratch("S", "A")
-    q = scratch("S", "A")
-    mean_q = scratch("S")
+    exact_advantage = scratch("S", "A")
     exact_occupancy = scratch("S")
 
     def factor_policy(m: Run) -> None:
@@ -99,7 +96,7 @@ class Direct(Evaluation):
 
     def evaluate_afresh(m: Run) -> None:
         m.evaluate_exactly()
-        find_q(m)
+        find_advantage(m)
 
     evaluate = evaluate_afresh
 
@@ -108,8 +105,8 @@ class Direct(Evaluation):
         return m
 
 
-def find_q(m: Run) -> None:
-    """q = Q - tau log pi relative to the lead action, and its mean under pi, from `future`."""
+def find_advantage(m: Run) -> None:
+    """From `future`, by way of Q - tau log pi relative to the lead action."""
     for s in range(m.S):
         lead_future = 0.0
         for a in range(m.A):
@@ -117,9 +114,11 @@ def find_q(m: Run) -> None:
         mean = 0.0
         for a in range(m.A):
             q = m.payoff[s, a] + m.gamma * (lead_future - m.future[s, a])
-            m.q[s, a] = q
-            mean += m.weight[s, a] * q
-        m.mean_q[s] = mean * m.scale[s]
+            m.exact_advantage[s, a] = q
+            mean = mean + m.weight[s, a] * q
+        mean = mean * m.scale[s]
+        for a in range(m.A):
+            m.exact_advantage[s, a] = if_available(m, s, a, m.exact_advantage[s, a] - mean, 0.0)
 
 
 def log_policy(m: Run, s: int, a: int, log_total: Lanes) -> Lanes:

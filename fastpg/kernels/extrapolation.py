@@ -9,11 +9,10 @@ node.
 Nodes fall on multiples of a power of two, so that the runs of a batch mostly share them.
 """
 
-from fastpg.kernels.evaluation import Direct, find_q, visit
+from fastpg.kernels.evaluation import Direct, find_advantage, visit
 from fastpg.kernels.lanes import Lanes, Mask, any_lane, maximum, minimum, where
 from fastpg.kernels.parts import Array, Run, given, hook, scratch, state
 
-DEPTH = 5
 UNDERFLOW = 1e-300
 # With entropy the cost is a difference, with a rounding error of a few eps * tau.
 ENTROPY_ROUNDING = 3e-14
@@ -25,21 +24,22 @@ ROUNDER = 1.5 * 2**52
 
 class Extrapolated(Direct):
     tolerance = given()
+    sixth_node = given()  # 1 or 0: a tight tolerance leaves no room for its rounding
     # Newton's divided differences, from the latest node backwards.
-    past_deficit = state(DEPTH, "S")
-    past_future = state(DEPTH, "SA")
-    node_times = state(DEPTH)
+    past_deficit = state("depth", "S")
+    past_future = state("depth", "SA")
+    node_times = state("depth")
     next_node = state()
     stride = state()
     streak = state()  # nodes since a step last failed or the stride last grew
     rest = state()  # steps left to solve without trying
     failures = state()
-    ages = scratch(DEPTH)
+    ages = scratch("depth")
     step_cost = scratch("S")
 
     @hook
     def start(m: Run) -> None:
-        m.rest, m.stride = DEPTH, 1.0
+        m.rest, m.stride = m.depth, 1.0
 
     def evaluate(m: Run) -> None:
         for s in range(m.S):
@@ -52,12 +52,12 @@ class Extrapolated(Direct):
         due = missed | (m.t >= m.next_node)
         if any_lane(due):
             factored = m.solve_node(due, resting)
-            if any_lane(due & (m.rest <= DEPTH)):
-                add_node(m, due & (m.rest <= DEPTH))
+            if any_lane(due & (m.rest <= m.depth)):
+                add_node(m, due & (m.rest <= m.depth))
             plan_next_node(m, due, missed & ~resting, factored)
             if any_lane(~due):
                 predict(m, due)
-        find_q(m)
+        find_advantage(m)
 
     def solve_node(m: Run, due: Mask, resting: Mask) -> Mask:
         """Solve in the runs that are `due`; return those that needed a factorisation."""
@@ -74,8 +74,8 @@ class Extrapolated(Direct):
 
 class ExtrapolatedOccupancy:
     flow = scratch("S", "A")  # gamma d(s) pi(a|s)
-    past_occupancy = state(DEPTH, "S")
-    past_flow = state(DEPTH, "SA")
+    past_occupancy = state("depth", "S")
+    past_flow = state("depth", "SA")
 
 
 def find_flow(m: Run, active: Mask) -> None:
@@ -87,21 +87,22 @@ def find_flow(m: Run, active: Mask) -> None:
 
 def predict(m: Run, keep: Mask) -> None:
     """Set the solution to the polynomials' values, except in the runs of `keep`."""
-    for k in range(DEPTH):
+    for k in range(m.depth):
         m.ages[k] = m.t - m.node_times[k]
+    if m.depth > 5:
+        m.ages[4] = m.ages[4] * m.sixth_node
     continue_past(m, m.past_deficit, m.deficit, keep)
     continue_past(m, m.past_future, m.future, keep)
     for s in range(m.S):
         m.deficit[s] = maximum(0.0, m.deficit[s])
     if m.needs_occupancy:
         continue_past(m, m.past_occupancy, m.exact_occupancy, keep)
-        continue_past(m, m.past_flow, m.flow, keep)
 
 
 def continue_past(m: Run, past: Array, x: Array, keep: Mask) -> None:
     for i in range(past.shape[1]):
-        value = past[DEPTH - 1, i]
-        for k in range(DEPTH - 2, -1, -1):
+        value = past[m.depth - 1, i]
+        for k in range(m.depth - 2, -1, -1):
             value = value * m.ages[k] + past[k, i]
         x[i] = where(keep, x[i], value)
 
@@ -126,27 +127,30 @@ def count_misses(m: Run) -> Lanes:
     The occupancy is (1-gamma) mu + P^T flow by construction, so it passes if each entry of the flow
     is what that occupancy and this policy make it.
     """
+    if m.needs_occupancy:
+        flow = m.exact_advantage  # free for now, and already in the cache
+        continue_past(m, m.past_flow, flow, False)
     misses = 0.0
     for s in range(m.S):
         excess = abs(deficit_residual(m, s)) - deficit_limit(m, s)
         if m.needs_occupancy:
             leaving = m.gamma * m.scale[s] * m.exact_occupancy[s]
             for a in range(m.A):
-                error = abs(leaving * m.weight[s, a] - m.flow[s, a])
-                excess = maximum(error - (m.tolerance * m.flow[s, a] + UNDERFLOW), excess)
-        misses += where(excess > 0.0, 1.0, 0.0)
+                error = abs(leaving * m.weight[s, a] - flow[s, a])
+                excess = maximum(error - m.tolerance * flow[s, a], excess)
+        misses += where(excess > UNDERFLOW, 1.0, 0.0)
     return misses
 
 
 def add_node(m: Run, active: Mask) -> None:
-    for k in range(DEPTH):
+    for k in range(m.depth):
         m.ages[k] = 1.0 / (m.t - m.node_times[k])
     extend_past(m, m.past_deficit, m.deficit, active)
     extend_past(m, m.past_future, m.future, active)
     if m.needs_occupancy:
         extend_past(m, m.past_occupancy, m.exact_occupancy, active)
         extend_past(m, m.past_flow, m.flow, active)
-    for k in range(DEPTH - 1, 0, -1):
+    for k in range(m.depth - 1, 0, -1):
         m.node_times[k] = where(active, m.node_times[k - 1], m.node_times[k])
     m.node_times[0] = where(active, m.t, m.node_times[0])
 
@@ -154,7 +158,7 @@ def add_node(m: Run, active: Mask) -> None:
 def extend_past(m: Run, past: Array, x: Array, active: Mask) -> None:
     for i in range(past.shape[1]):
         new = x[i]
-        for k in range(DEPTH):
+        for k in range(m.depth):
             old = past[k, i]
             past[k, i] = where(active, new, old)
             new = (new - old) * m.ages[k]

@@ -36,7 +36,12 @@ class Weights:
     def payoff(m: Run, s: int, a: int) -> Lanes:
         """The shaped reward, less tau log pi, relative to the lead's."""
         if m.entropic:
-            return (m.lead_loss[s] - m.loss[s, a]) - m.tau * (m.logit[s, a] - m.lead_logit[s])
+            return m.edge[s, a] - m.tau * (m.logit[s, a] - m.lead_logit[s])
+        return m.edge[s, a]
+
+    @formula("S", "A")
+    def edge(m: Run, s: int, a: int) -> Lanes:
+        """The shaped reward relative to the lead's."""
         return m.lead_loss[s] - m.loss[s, a]
 
 
@@ -113,6 +118,7 @@ class AnchoredSoftmax(Weights):
     weight = scratch("S", "A")
     anchor = state("S", "A")
     anchor_weight = scratch("S", "A")
+    edge = scratch("S", "A")  # the lead changes only with the anchor
 
     @hook
     def start(m: Run) -> None:
@@ -140,6 +146,7 @@ class AnchoredSoftmax(Weights):
             m.anchor[s, a] = where(stale, m.logit[s, a], m.anchor[s, a])
         exponentiate(m, m.anchor, m.anchor_weight, s)
         for a in range(m.A):
+            m.edge[s, a] = m.lead_loss[s] - m.loss[s, a]
             m.weight[s, a] = where(stale, m.anchor_weight[s, a], m.weight[s, a])
         tally(m, s)
 

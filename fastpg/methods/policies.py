@@ -55,13 +55,21 @@ class Simplex(Softmax):
         return softmax(np.where(runs.available, start.logits(runs), -inf))
 
 
-class Parameterised:
-    logit = scratch("S", "A")
-
+class PulledBack:
     @hook
     def find_directions(m: Run) -> None:
         if m.needs_grad:
             m.pull_back(m.slope, m.grad)
+
+
+class KeptGrad(PulledBack):
+    """With several states, reading a formula by a flat index would cost a division each time."""
+
+    grad = scratch("S", "A")
+
+
+class Parameterised(PulledBack):
+    logit = scratch("S", "A")
 
 
 class Escort(Policy):

@@ -14,9 +14,9 @@ from fastpg.kernels.parts import Applied, Function, given, part, state
 from fastpg.methods.source import written_form
 from fastpg.schema import Real, Table
 
-ARRAYS = ("theta", "grad", "natural_grad", "pi", "advantage", "available", "occupancy")
+OF_THE_ITERATE = ("grad", "natural_grad", "pi", "advantage", "occupancy")
 TRIALS = ("gap_at", "grad_at")
-PROVIDED = (*ARRAYS, *TRIALS, "t", "eta", "tau", "gamma")
+PROVIDED = ("theta", "available", *OF_THE_ITERATE, *TRIALS, "t", "eta", "tau", "gamma")
 NAMES_IN_ARITHMETIC = ("theory", "steps", "states", "actions", "action_gap")
 RESERVED = ("kind", "name", "barrier", "init", "policy", "estimator", *NAMES_IN_ARITHMETIC)
 RULE_HINT = (

@@ -47,6 +47,7 @@ def optimised(program: Program) -> Any:
         options = llvm.create_pipeline_tuning_options(speed_level=2)
         options.loop_vectorization = options.loop_interleaving = program.width == 1
         options.slp_vectorization = program.width == 1
+        options.loop_unrolling = program.unrolls
         builder = llvm.create_pass_builder(target_machine(), options)
         builder.getModulePassManager().run(module, builder)
         return module

@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin, models, register_model
 
-from fastpg.engine.jit.numbers import INT32, INT64, Bits, Lanes, typed
+from fastpg.engine.jit.numbers import INT32, INT64, Bits, Lanes, intrinsic, typed
 from fastpg.engine.program import GIVEN, Program
 from fastpg.kernels.parts import Field, Formula, Size
 
@@ -102,6 +102,10 @@ class ArrayType(types.Type):
 
     def store(self, builder: Any, run: Any, index: list[Any], value: Any) -> None:
         entry = self._entry(builder, run, self._flat(builder, run, index))
+        if isinstance(value.type, ir.VectorType):
+            # LLVM would turn x = where(c, y, x) into a masked store, which is slow on AMD.
+            fenced = builder.bitcast(value, self.lanes.of(DOUBLE))
+            value = builder.bitcast(intrinsic(builder, "arithmetic.fence", fenced), value.type)
         self._tagged(builder, builder.store(value, entry, align=self._alignment(entry)))
 
     def _alignment(self, entry: Any) -> int:

@@ -51,6 +51,7 @@ class Vector(types.Type):
 
 
 class Lanes(Vector):
+    mutable = True  # or Numba would turn `+=` into `+`
     element, scalar, accepts = ir.DoubleType(), types.float64, (types.Integer, types.Float)
 
 
@@ -120,7 +121,7 @@ def intrinsic(builder: Any, name: str, *args: Any, flags: tuple[str, ...] = ()) 
 
 def _summing(subtract: bool, in_place: bool) -> Emit:
     def emit(builder: Any, x: Any, y: Any) -> Any:
-        flags = ("reassoc",) if in_place and not isinstance(x.type, ir.VectorType) else ()
+        flags = ("reassoc", "nsz") if in_place and not isinstance(x.type, ir.VectorType) else ()
         if getattr(y, "opname", None) == "fmul":
             left, right = y.operands
             left = builder.fneg(left) if subtract else left
