@@ -11,10 +11,10 @@ from fastpg.kernels.elementary import exp_nonpositive
 from fastpg.kernels.lanes import Lanes, Mask, any_lane, polynomial, where
 from fastpg.kernels.parts import Alias, Array, Run, formula, hook, scratch, state
 
-# Each series is exact to rounding while a state's logits stay within its reach of their anchor.
+# Each series, of (e^x - 1) / x, is exact to rounding while a state's logits stay within its reach of their anchor.
 # Gradient steps shrink like 1 / t, so the short one pays only after a while.
-LONG_SERIES, LONG_REACH = tuple(1 / factorial(k) for k in range(9)), 0.07
-SHORT_SERIES, SHORT_REACH = LONG_SERIES[:5], 2.0**-9
+LONG_SERIES, LONG_REACH = tuple(1 / factorial(k) for k in range(1, 9)), 0.07
+SHORT_SERIES, SHORT_REACH = LONG_SERIES[:4], 2.0**-9
 SETTLED = 30_000
 
 
@@ -103,7 +103,8 @@ def follow_anchor(m: Run, s: int, series: tuple[float, ...]) -> Lanes:
     total, earned, drift = 0.0, 0.0, 0.0
     for a in range(m.A):
         offset = m.logit[s, a] - m.anchor[s, a]
-        m.weight[s, a] = m.anchor_weight[s, a] * polynomial(offset, series)
+        base = m.anchor_weight[s, a]
+        m.weight[s, a] = base + (base * offset) * polynomial(offset, series)
         drift += offset * offset
         # The very sums of `tally`, which a neighbour's move of its anchor repeats for this run.
         total += m.weight[s, a]
