@@ -86,7 +86,7 @@ def memory(scale):
 
 def sparse_memory(scale):
     """Memory beyond that of a 2,000-state problem, and time, each per non-zero of P."""
-    steps, first = 200, None
+    steps, first = 600, None
     with machine.cold_cache():
         product.sweep(sparse(2000), PG, 1, 2)
         empty = product.sweep(sparse(2000), PG, 1, 2)

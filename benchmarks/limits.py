@@ -24,24 +24,23 @@ def bandit(states, actions):
     return Need(7 * actions, 32 * actions, 8 * 32 * actions)
 
 
-def factored(states, actions):
-    """Two passes over P, an LU and two solves. Eight runs go together."""
-    entries = states**2 * actions
-    products = 2 * entries + states**3 / 3 + 2 * states**2 + 7 * states * actions
-    return Need(products, 16 * entries, 8 * 8 * entries)
+def extrapolated(states, actions):
+    """A step between nodes, with the nodes themselves free.
 
-
-def iterated(states, actions):
-    """A perfect guess: one pass over P serves both P v and P^T d, and nothing is factored."""
-    entries = states**2 * actions
-    return Need(2 * entries + 7 * states * actions, 8 * entries, 8 * entries)
+    Per state and action: two polynomials through the nodes, 5 for the softmax, 3 for the residuals,
+    2 for the advantage and 2 for the update. Each coefficient and 7 other arrays are read once.
+    """
+    nodes, together = (5, 4) if states <= 32 else (6, 1)
+    pairs = states * actions
+    read = 8 * (2 * nodes + 7) * pairs
+    return Need((2 * (nodes - 1) + 12) * pairs, read, together * read)
 
 
 HEADLINES = {
     "bandit-20": bandit,
-    "dense-10x5": factored,
-    "dense-21x4": factored,
-    "large-200x5": iterated,
+    "dense-10x5": extrapolated,
+    "dense-21x4": extrapolated,
+    "large-200x5": extrapolated,
 }
 
 

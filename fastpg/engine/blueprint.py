@@ -118,17 +118,15 @@ class Blueprint:
         searches = self.method.rule.reads(*TRIALS) or "line search" in self.method.features
         return searches or (self.flags["iterates"] and self.method.entropic)
 
-    def _softmax(self) -> type:
+    def _softmax(self) -> list[type]:
         method, rule = self.method, self.method.rule
-        leaps = rule.leaps or method.form.label == "escort" or method.eta.label == "log_armijo"
-        creeps = rule.reads("grad") or (method.entropic and rule.reads(*OF_THE_ITERATE))
+        if method.form.label == "escort":
+            return []  # it has its own weights
         if rule.on_simplex:
-            form: Any = softmax.Probabilities
-        elif creeps and not leaps:
-            return softmax.AnchoredSoftmax
-        else:
-            form = softmax.Softmax
-        return type("Unanchored", (form,), {"weigh_afresh": form.weigh})
+            return [softmax.Probabilities]
+        creeps = rule.reads("grad") or (method.entropic and rule.reads(*OF_THE_ITERATE))
+        leaps = rule.leaps or method.eta.label == "log_armijo"
+        return [softmax.AnchoredSoftmax if creeps and not leaps else softmax.Softmax]
 
     def _evaluation(self) -> list[type]:
         if self.bandit:
@@ -187,7 +185,7 @@ class Blueprint:
             *method.form.parts(shape),
             *[KeptGrad] * (method.form.label == "softmax" and not self.bandit),
             *[LeastSquares] * self.flags["fits_natural_grad"],
-            self._softmax(),
+            *self._softmax(),
             *self._evaluation(),
             Objective,
             *[Barrier] * self.flags["has_barrier"],

@@ -62,7 +62,9 @@ def _describe(member: Any, seen: dict[Any, int]) -> Any:
 def key(program: Program) -> str:
     seen: dict[Any, int] = {}
     members = {name: _describe(member, seen) for name, member in sorted(program.members.items())}
-    text = repr([_toolchain(), members, sorted(program.sizes.items()), program.width, program.unrolls])
+    text = repr(
+        [_toolchain(), members, sorted(program.sizes.items()), program.width, program.unrolls]
+    )
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 

@@ -178,6 +178,10 @@ class Inputs:
         """A relative residual can grow by 1 / (1-gamma) into an error of the gap."""
         return np.clip(3e-11 * (1 - self.stack.gamma), 5e-14, 3e-12)
 
+    def _useless_stride(self) -> np.ndarray:
+        states = self.blueprint.shape.states
+        return np.array([4 if states <= 12 else 2 if states <= 20 else 1])
+
     def _sixth_node(self) -> np.ndarray:
         return self._tolerance() > 1e-12
 

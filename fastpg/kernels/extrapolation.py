@@ -24,6 +24,7 @@ ROUNDER = 1.5 * 2**52
 
 class Extrapolated(Direct):
     tolerance = given()
+    useless_stride = given()  # nodes this close together cost more than they save
     sixth_node = given()  # 1 or 0: a tight tolerance leaves no room for its rounding
     # Newton's divided differences, from the latest node backwards.
     past_deficit = state("depth", "S")
@@ -33,7 +34,7 @@ class Extrapolated(Direct):
     stride = state()
     streak = state()  # nodes since a step last failed or the stride last grew
     rest = state()  # steps left to solve without trying
-    failures = state()
+    rest_length = state()
     ages = scratch("depth")
     step_cost = scratch("S")
 
@@ -165,15 +166,19 @@ def extend_past(m: Run, past: Array, x: Array, active: Mask) -> None:
 
 
 def plan_next_node(m: Run, due: Mask, failed: Mask, factored: Mask) -> None:
-    """Halve the stride after a failure and double it after a streak. Rest while nothing works."""
-    hopeless = failed & factored & (m.stride == 1.0)
+    """Halve the stride after a failure and double it after a streak. Rest while nothing pays."""
+    hopeless = failed & factored & (m.stride <= m.useless_stride)
     grows = due & ~failed & (m.rest == 0.0) & (m.streak >= STREAK)
     m.streak = where(failed | grows | (m.rest > 0.0), 0.0, m.streak + where(due, 1.0, 0.0))
+    m.rest_length = where(grows & (m.stride > m.useless_stride), 0.0, m.rest_length)
+    longer = minimum(maximum(2.0 * m.rest_length, 2.0), LONGEST_REST)
+    m.rest_length = where(hopeless, longer, m.rest_length)
+    m.rest = where(hopeless, next_multiple(m.t, longer) - m.t - 1.0, maximum(m.rest - 1.0, 0.0))
     m.stride = where(grows, minimum(2.0 * m.stride, LONGEST_STRIDE), m.stride)
-    m.stride = where(failed, maximum(0.5 * m.stride, 1.0), m.stride)
-    m.failures = where(hopeless, minimum(2.0 * m.failures + 1.0, LONGEST_REST), m.failures)
-    m.failures = where(grows, 0.0, m.failures)
-    m.rest = where(hopeless, m.failures - 1.0, maximum(m.rest - 1.0, 0.0))
-    # The first multiple of the stride that is more than half a stride away.
-    multiple = ((m.t + 0.25) / m.stride + ROUNDER) - ROUNDER + 1.0
-    m.next_node = where(due, multiple * m.stride, m.next_node)
+    m.stride = where(hopeless, 1.0, where(failed, maximum(0.5 * m.stride, 1.0), m.stride))
+    m.next_node = where(due, next_multiple(m.t, m.stride), m.next_node)
+
+
+def next_multiple(t: int, length: Lanes) -> Lanes:
+    """The first multiple of `length` that is more than half of it after t."""
+    return (((t + 0.25) / length + ROUNDER) - ROUNDER + 1.0) * length

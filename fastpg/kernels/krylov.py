@@ -11,6 +11,7 @@ from fastpg.kernels.arrays import copy, dot
 from fastpg.kernels.extrapolation import UNDERFLOW
 from fastpg.kernels.lanes import Lanes, any_lane, maximum, where
 from fastpg.kernels.parts import Array, Run, given, scratch
+from fastpg.kernels.refinement import NODE_RESIDUAL
 
 MOST_ROUNDS = 200
 
@@ -155,7 +156,7 @@ def bicgstab(m: Run, transposed: bool, most: int) -> None:
         for s in range(m.S):
             m.change[s] = m.change[s] + alpha * p[s] + omega * r[s]
             r[s] = r[s] - omega * image[s]
-            misses += where(abs(r[s]) > 0.5 * m.tolerance, 1.0, 0.0)
+            misses += where(abs(r[s]) > NODE_RESIDUAL, 1.0, 0.0)
         if not any_lane(misses > 0.0):
             break
         before, overlap = overlap, dot(m.shadow, r)

@@ -97,6 +97,8 @@ class Softmax(Weights):
             exponentiate(m, m.logit, m.weight, s)
             tally(m, s)
 
+    weigh_afresh = weigh
+
 
 def follow_anchor(m: Run, s: int, series: tuple[float, ...]) -> Lanes:
     """Weigh state s by the series; return the squared distance of its logits from their anchor."""
@@ -153,7 +155,10 @@ class AnchoredSoftmax(Weights):
 
     def weigh_afresh(m: Run) -> None:
         for s in range(m.S):
-            m.move_anchor(s, True)
+            exponentiate(m, m.logit, m.weight, s)
+            for a in range(m.A):
+                m.edge[s, a] = m.lead_loss[s] - m.loss[s, a]
+            tally(m, s)
 
 
 class Probabilities(Weights):
@@ -165,3 +170,5 @@ class Probabilities(Weights):
         for s in range(m.S):
             find_lead(m, m.theta, s)
             tally(m, s)
+
+    weigh_afresh = weigh

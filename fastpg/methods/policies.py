@@ -6,9 +6,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fastpg.errors import InputError
-from fastpg.kernels.elementary import log
-from fastpg.kernels.lanes import Lanes, maximum, sqrt, where
+from fastpg.kernels.elementary import exp, log
+from fastpg.kernels.lanes import Lanes, any_lane, maximum, sqrt, where
 from fastpg.kernels.parts import Alias, Array, Run, formula, given, hook, scratch, state
+from fastpg.kernels.softmax import Weights, find_lead, if_available, tally
 from fastpg.methods.component import Component, Runs
 from fastpg.methods.features import WithFeatures
 from fastpg.methods.starts import Start, normals
@@ -75,16 +76,34 @@ class Parameterised(PulledBack):
 class Escort(Policy):
     """pi is proportional to |theta|^p."""
 
-    class Kernel(Parameterised):
+    class Kernel(PulledBack, Weights):
         theta = state("S", "A")
         grad = scratch("S", "A")
+        weight = scratch("S", "A")
         exponent = given(source="policy.p")
 
-        @hook
-        def find_logits(m: Run) -> None:
-            for i in range(m.SA):
-                # A finite logit for theta = 0 keeps pi log pi at 0.
-                m.logit[i] = maximum(-1e300, m.exponent * log(abs(m.theta[i])))
+        @formula("S", "A")
+        def logit(m: Run, s: int, a: int) -> Lanes:
+            # A finite logit for theta = 0 keeps pi log pi at 0.
+            return maximum(-1e300, m.exponent * log(abs(m.theta[s, a])))
+
+        def weigh(m: Run) -> None:
+            """(|theta| / max |theta|)^p, which for p = 2 needs no exp or log."""
+            for s in range(m.S):
+                for a in range(m.A):
+                    m.weight[s, a] = abs(m.theta[s, a])
+                find_lead(m, m.weight, s)
+                inverse = 1.0 / m.lead_logit[s]
+                m.lead_logit[s] = m.exponent * log(m.lead_logit[s])
+                for a in range(m.A):
+                    ratio = if_available(m, s, a, m.weight[s, a] * inverse, 0.0)
+                    weight = ratio * ratio
+                    if any_lane(m.exponent != 2.0):
+                        weight = where(m.exponent == 2.0, weight, exp(m.exponent * log(ratio)))
+                    m.weight[s, a] = weight
+                tally(m, s)
+
+        weigh_afresh = weigh
 
         def pull_back(m: Run, slope: Array, out: Array) -> None:
             for s in range(m.S):
