@@ -11,8 +11,8 @@ from fastpg.kernels.elementary import exp_nonpositive
 from fastpg.kernels.lanes import Lanes, Mask, any_lane, polynomial, where
 from fastpg.kernels.parts import Alias, Array, Run, formula, hook, scratch, state
 
-# Each series, of (e^x - 1) / x, is exact to rounding while a state's logits stay within its reach of their anchor.
-# Gradient steps shrink like 1 / t, so the short one pays only after a while.
+# Each series, of (e^x - 1) / x, is exact to rounding while a state's logits stay within its reach
+# of their anchor. Gradient steps shrink like 1 / t, so the short one pays only after a while.
 LONG_SERIES, LONG_REACH = tuple(1 / factorial(k) for k in range(1, 9)), 0.07
 SHORT_SERIES, SHORT_REACH = LONG_SERIES[:4], 2.0**-9
 SETTLED = 30_000

@@ -8,7 +8,7 @@ import pytest
 import scipy.sparse.csgraph
 import scipy.sparse.linalg  # noqa: F401  (so that importing it is not counted as memory)
 from numpy.testing import assert_allclose, assert_array_equal
-from problem_tools import built, dense, precise_optimum, random_arrays, table
+from problem_tools import built, precise_optimum, random_arrays, table
 
 from fastpg import MDP
 from fastpg.problems import linear
