@@ -94,24 +94,27 @@ def _parser() -> argparse.ArgumentParser:
         )
         add("--against", action="append", metavar="KEY", help="scale across this swept parameter")
         add("--of", metavar="WHAT", help="what scales: constant, rate, final or hitting_time")
+        add("--law", choices=["power", "geometric"], help="force the law")
+        add("--window", type=float, nargs=2, metavar=("FIRST", "LAST"), help="force the range of t")
+    check = command(_check, "result")
+    report = command(_report, "result")
+    for add in (fit, plot, report):
         add("--best", metavar="KEY", help="keep each method at its best value of this key")
         add(
             "--by",
             choices=["final", "area", "hitting_time"],
             help="what best means; default: final",
         )
-        add("--law", choices=["power", "geometric"], help="force the law")
-        add("--window", type=float, nargs=2, metavar=("FIRST", "LAST"), help="force the range of t")
-    check = command(_check, "result")
-    for add in (fit, plot, check):
+    for add in (fit, plot, check, report):
         add(
             "--where", action="append", type=_pair, metavar="KEY=VALUE", help="keep only these runs"
         )
     fit("--csv", type=Path, metavar="FILE", help="also write one row per run")
+    fit("--table", type=Path, metavar="FILE", help="also write the printed table as CSV")
     check("--csv", type=Path, metavar="FILE", help="also write one row per run and theorem")
     plot("--kind", help="curves, slope, lojasiewicz, scaling, heatmap or simplex")
     plot("-o", "--output", type=Path, required=True, metavar="FILE", help=".pdf, .png or .svg")
-    command(_report, "result")("-o", "--output", type=Path, required=True, metavar="FILE.html")
+    report("-o", "--output", type=Path, required=True, metavar="FILE.html")
     command(_list)
     return parser
 
@@ -168,7 +171,7 @@ def _open(args: Any) -> Any:
     from fastpg.results import Results
 
     results = Results.open(args.result)
-    for target in (getattr(args, "csv", None), getattr(args, "output", None)):
+    for target in (getattr(args, name, None) for name in ("csv", "table", "output")):
         if target and target.resolve() == args.result.resolve():
             raise InputError(f"{target} is the result file itself; choose another name")
         if target and not target.parent.is_dir():
@@ -182,10 +185,8 @@ def _options(args: Any, *names: str) -> dict[str, Any]:
     """The analysis options that were given; a flag given once is a single value."""
     given = {name: value for name in names if (value := getattr(args, name)) is not None}
     options = {k: v[0] if isinstance(v, list) and len(v) == 1 else v for k, v in given.items()}
-    if args.where:
-        if len(dict(args.where)) < len(args.where):
-            raise InputError("--where names a key twice")
-        options["where"] = dict(args.where)
+    for key, value in args.where or ():
+        options.setdefault("where", {}).setdefault(key, []).append(value)
     return options
 
 
@@ -199,9 +200,12 @@ def _fit(args: Any) -> None:
     if args.of and not args.against:
         raise InputError("--of needs --against")
     if args.against:
-        _show(results.scaling(args.against[0], **options | _options(args, "of")))
+        table = results.scaling(args.against[0], **options | _options(args, "of"))
     else:
-        _show(results.summary(**options))
+        table = results.summary(**options)
+    _show(table)
+    if args.table:
+        analysis.write_csv(table, args.table)
     if args.csv:
         analysis.write_csv(results.fit(**options), args.csv)
 
@@ -219,15 +223,24 @@ def _check(args: Any) -> int:
 
 def _plot(args: Any) -> None:
     """draw one figure"""
+    from fastpg import analysis
+
     if args.output.suffix.lower() not in (".pdf", ".png", ".svg"):
         raise InputError(f"{args.output}: the figure must be a .pdf, .png or .svg")
     names = "kind", "metric", "against", "of", "best", "by", "law", "window"
-    _open(args).plot(args.output, **_options(args, *names))
+    results = _open(args)
+    results.plot(args.output, **_options(args, *names))
+    if args.best:
+        metric = args.metric[0] if args.metric else None
+        for note in analysis.select(
+            results.columns, metric=metric, **_options(args, "best", "by")
+        ).notes:
+            log.info(note)
 
 
 def _report(args: Any) -> None:
     """write one HTML page of tables and figures"""
-    _open(args).report(args.output)
+    _open(args).report(args.output, **_options(args, "best", "by"))
 
 
 def _list(args: Any) -> None:

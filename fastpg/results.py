@@ -90,9 +90,9 @@ class Results(Mapping[str, Any]):
             figure.savefig(path)
         return figure
 
-    def report(self, path: str | PathLike[str]) -> None:
-        """Write one self-contained HTML page of tables and figures."""
-        Path(path).write_text(analysis.report(self.columns), encoding="utf-8")
+    def report(self, path: str | PathLike[str], **options: Any) -> None:
+        """Write one self-contained HTML page of tables and figures. Options: where, best, by."""
+        Path(path).write_text(analysis.report(self.columns, **options), encoding="utf-8")
 
 
 def load(path: str | PathLike[str]) -> Results:

@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import Any
 
 _HOMES = {
+    "select": "selection",
     "fit": "fits",
     "summary": "summaries",
     "scaling": "scaling_laws",

@@ -23,6 +23,8 @@ DEPTH = 1e-30
 """A log axis shows the curves this far below their peak at most."""
 HEADROOM = 1e8
 """And it stretches by this factor at most to take in a bound."""
+FEW_STEPS = 20
+"""A curve that is over by then is too short for a panel of its own."""
 BOUND_STYLES = {True: ":", False: "-."}
 
 
@@ -40,11 +42,9 @@ class Trace:
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
             curves = np.concatenate([values(block)[:, at] for block in self.runs.blocks()])
             curves[np.isinf(curves)] = np.nan
-            if (curves < 0).any():
-                bands = np.nanquantile(curves, levels, axis=0)
-            else:
-                # Runs can lie decades apart, so quantiles interpolate in the log, as the axis does.
-                bands = np.exp(np.nanquantile(np.log(curves.clip(min=1e-300)), levels, axis=0))
+            bands = np.nanquantile(curves, levels, axis=0).clip(
+                min=-np.inf if (curves < 0).any() else 1e-300
+            )
             if mean:
                 bands[1] = np.nanmean(curves, axis=0)
         return bands
@@ -134,9 +134,9 @@ def _draw_metric(ax: Axes, traces: list[Trace], metric: str) -> dict[str, str]:
 
 def _label_axes(ax: Axes, traces: list[Trace], metric: str) -> None:
     if all(trace.fit["law"] == "geometric" for trace in traces):
-        ends = [
-            min(tr.fit["window_last"] * 1.3, -np.log(DEPTH) / abs(tr.fit["rate"])) for tr in traces
-        ]
+        lasts = np.array([trace.fit["window_last"] for trace in traces])
+        fallen = -np.log(DEPTH) / np.abs([trace.fit["rate"] for trace in traces])
+        ends = np.minimum(1.3 * lasts, np.maximum(fallen, FEW_STEPS))
         ax.set_xlim(0, min(max(ends), traces[0].runs.t[-1]))
         ax.ticklabel_format(axis="x", scilimits=(0, 4), useMathText=True)
         ax.xaxis.get_offset_text().set_fontsize(8)
@@ -161,7 +161,8 @@ def curves(subject: Subject) -> Figure:
     runs, labels = canvas.first_groups(subject.runs)
     views = [(name, _traces(runs, name, subject)) for name in map(runs.metric, subject.metrics)]
     geometric = [trace for trace in views[0][1] if trace.fit["law"] == "geometric"]
-    if len(views) == 1 and 0 < len(geometric) < len(labels):
+    lasting = any(trace.fit["window_last"] >= FEW_STEPS for trace in geometric)
+    if len(views) == 1 and lasting and len(geometric) < len(labels):
         views.append((views[0][0], geometric))
     figure, axes = canvas.panels(len(views))
     styles: dict[str, str] = {}

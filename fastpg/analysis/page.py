@@ -13,10 +13,12 @@ from fastpg.analysis.checks import check, check_summary
 from fastpg.analysis.figures import plot
 from fastpg.analysis.runs import METRICS, Columns, Runs, text
 from fastpg.analysis.scaling_laws import scaling
-from fastpg.analysis.selection import numeric, select
+from fastpg.analysis.selection import Where, numeric, select
 from fastpg.analysis.summaries import summary
 from fastpg.errors import InputError
 
+Choice = dict[str, Any]
+"""The keywords that choose runs."""
 MOST_ROWS = 300
 MOST_SCALINGS = 4
 
@@ -33,12 +35,14 @@ def _table(frame: pd.DataFrame) -> dict[str, Any]:
     }
 
 
-def _figures(columns: Columns, wanted: dict[str, dict[str, Any]]) -> list[dict[str, Any]]:
+def _figures(
+    columns: Columns, wanted: dict[str, dict[str, Any]], choice: Choice
+) -> list[dict[str, Any]]:
     """Those of the figures, by caption, for which the sweep has something to draw."""
     drawn = []
     for caption, options in wanted.items():
         with suppress(InputError):
-            figure, image = plot(columns, **options), BytesIO()
+            figure, image = plot(columns, **options, **choice), BytesIO()
             figure.savefig(image, format="png", dpi=160)
             png, width = b64encode(image.getvalue()).decode(), round(110 * figure.get_figwidth())
             drawn.append({"caption": caption, "png": png, "width": width})
@@ -47,7 +51,9 @@ def _figures(columns: Columns, wanted: dict[str, dict[str, Any]]) -> list[dict[s
 
 def _numeric_axes(runs: Runs, fewest: int) -> list[str]:
     """The swept parameters that take at least this many positive values."""
-    values = {key: numeric(runs, key) for key in runs.telling(runs.parameters)}
+    values = {
+        key: numeric(runs, key) for key in runs.telling(runs.parameters) if key not in runs.tuned
+    }
     return [
         key
         for key, x in values.items()
@@ -55,14 +61,18 @@ def _numeric_axes(runs: Runs, fewest: int) -> list[str]:
     ]
 
 
-def _sections(columns: Columns, runs: Runs) -> dict[str, tuple[pd.DataFrame | None, dict]]:
+def _sections(
+    columns: Columns, runs: Runs, choice: Choice
+) -> dict[str, tuple[pd.DataFrame | None, dict]]:
     band = "Median over runs (mean for a sampled method), with the 10% to 90% band."
     curves = {band: {}, "The local log-log slope.": {"kind": "slope"}}
-    sections: dict[str, tuple[pd.DataFrame | None, dict]] = {"Rates": (summary(columns), curves)}
-    sections["Theorems"] = check_summary(check(columns)), {}
+    sections: dict[str, tuple[pd.DataFrame | None, dict]] = {
+        "Rates": (summary(columns, **choice), curves)
+    }
+    sections["Theorems"] = check_summary(check(columns, where=choice["where"])), {}
     for key in _numeric_axes(runs, 3)[:MOST_SCALINGS]:
         figure = {f"Medians and 95% intervals against {key}.": {"against": key}}
-        sections[f"Scaling with {key}"] = scaling(columns, key), figure
+        sections[f"Scaling with {key}"] = scaling(columns, key, **choice), figure
     others = {name: {"metric": name} for name in METRICS if name in runs and name != "soft_gap"}
     if not runs.soft.any():
         del others["gap"]
@@ -75,15 +85,18 @@ def _sections(columns: Columns, runs: Runs) -> dict[str, tuple[pd.DataFrame | No
     return sections | {"More figures": (None, more | others)}
 
 
-def report(columns: Columns) -> str:
-    runs = select(columns)
+def report(
+    columns: Columns, *, where: Where = None, best: str | None = None, by: str = "final"
+) -> str:
+    choice: Choice = {"where": where, "best": best, "by": by}
+    runs = select(columns, **choice)
     sections = [
         {
             "title": title,
             "table": None if frame is None else _table(frame),
-            "figures": _figures(columns, figures),
+            "figures": _figures(columns, figures, choice),
         }
-        for title, (frame, figures) in _sections(columns, runs).items()
+        for title, (frame, figures) in _sections(columns, runs, choice).items()
     ]
     templates = Environment(loader=PackageLoader("fastpg.analysis", "."), autoescape=True)
     return templates.get_template("report.html").render(

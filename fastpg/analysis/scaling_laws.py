@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from fastpg.analysis.bootstrap import LEVEL, Sample, interval
-from fastpg.analysis.fits import request
-from fastpg.analysis.runs import Columns, Runs, firsts, with_notes
+from fastpg.analysis.fits import fit_runs, request
+from fastpg.analysis.runs import Columns, Runs, codes, firsts, with_notes
 from fastpg.analysis.selection import Where, hitting_time, numeric, select, swept
-from fastpg.analysis.summaries import group_fits
+from fastpg.analysis.summaries import group_fits, sampled
 from fastpg.analysis.windows import Request
 from fastpg.errors import InputError, suggest
 
@@ -36,12 +36,31 @@ def _hitting(runs: Runs, metric: str | None) -> Outcome:
     return _medians(runs, times), f"time to {target}", "never hit the target; they rank last"
 
 
+def _paired(
+    runs: Runs, metric: str, ask: Request, law: pd.Series, family: np.ndarray
+) -> np.ndarray:
+    """The runs whose instance and seed follow the law at every point of their family's line.
+
+    Fast instances settle first, so medians over whichever runs have a law would bend the line.
+    """
+    group = runs.group
+    follows = (fit_runs(runs, metric, ask)["law"] == law.to_numpy()[group]) | sampled(runs)
+    used = (law.notna().to_numpy() & (2 * np.bincount(group, follows) >= np.bincount(group)))[group]
+    unit = codes(family[group], runs["instance"], runs["seed"])
+    return used & (np.bincount(unit, used & ~follows) == 0)[unit]
+
+
 MEASURED = {"final": _final, "hitting_time": _hitting}
 FITTED = {"constant": "power", "rate": "geometric"}
 
 
 def outcome(
-    runs: Runs, of: str | None, metric: str | None, ask: Request, family: np.ndarray
+    runs: Runs,
+    of: str | None,
+    metric: str | None,
+    ask: Request,
+    family: np.ndarray,
+    paired: bool = False,
 ) -> Outcome:
     """The outcome `of` in each group.
 
@@ -59,10 +78,21 @@ def outcome(
     powers, geometrics = (np.bincount(family, fits["law"] == law) for law in FITTED.values())
     usual = np.where(powers >= geometrics, *FITTED.values())[family]
     follows = fits["law"] == (FITTED[name] if name else usual)
+    if paired:
+        kept = _paired(runs, runs.metric(metric), ask, fits["law"].where(follows), family)
+        fits = fits.iloc[:0].reindex(fits.index).assign(law=fits["law"], fitting=0)
+        if kept.any():
+            again, _ = group_fits(runs.take(kept), runs.metric(metric), ask)
+            numbers = ["fitted", "low", "high", "fitting"]
+            fits.loc[np.unique(runs.group[kept]), numbers] = again[numbers].to_numpy()
     table = fits.rename(columns={"fitted": "value"})[["value", "low", "high"]].where(follows)
     table["missed"] = np.bincount(runs.group) - fits["fitting"] * follows
     names = [name] if name else [n for n, law in FITTED.items() if law in set(fits["law"][follows])]
-    return table, f"fitted {' or '.join(names)}", "do not follow the law; they are left out"
+    return (
+        table,
+        f"fitted {' or '.join(names)}",
+        "do not follow the law throughout; they are left out",
+    )
 
 
 def abscissa(runs: Runs, key: str) -> tuple[np.ndarray, str]:
@@ -109,7 +139,7 @@ def scaling_points(
     x, x_name = abscissa(runs, key)
     family, labels = runs.families(key, *runs.tuned)
     default = "final" if key == "steps" else None
-    points, y_name, missing = outcome(runs, of or default, metric, ask, family)
+    points, y_name, missing = outcome(runs, of or default, metric, ask, family, paired=True)
     return points.assign(x=x, family=family), labels, (x_name, y_name, missing)
 
 

@@ -10,13 +10,15 @@ from fastpg.analysis.bootstrap import Sample, interval
 from fastpg.analysis.fits import fit_runs, request, window_nodes
 from fastpg.analysis.laws import GEOMETRIC, POWER
 from fastpg.analysis.runs import Columns, Runs, with_notes
-from fastpg.analysis.selection import Where, numeric, select
+from fastpg.analysis.selection import Where, hitting_time, numeric, select
 from fastpg.analysis.windows import NODES, NUMBERS, Fits, Request, fit_curves
 
 NOISY_SLACK = 5.0
 STUCK = 0.1
 """A run is stuck if it ends with an optimal action below this share of uniform probability."""
-LEGEND = "fitted: a power law's constant or a geometric law's rate, with its 95% interval."
+LEGEND = (
+    "fitted: a power law's constant or a geometric law's rate, with its 95% interval over runs."
+)
 
 
 def sampled(runs: Runs) -> np.ndarray:
@@ -113,6 +115,9 @@ def _outcomes(runs: Runs, metric: str) -> dict[str, np.ndarray]:
     """How each group's runs ended."""
     final = pd.Series(runs.final(metric)).groupby(runs.group)
     ends = {"final": final.median().to_numpy()}
+    if "hitting_time" in runs and len(metrics := list(runs.columns["target_metric"])):
+        times, target = hitting_time(runs, metric if metric in metrics else None)
+        ends[f"t at {target}"] = pd.Series(times).groupby(runs.group).median().to_numpy()
     if (noisy := sampled(runs.leaders)).any():
         ends |= {f"q{q}": np.where(noisy, final.quantile(q / 100), np.nan) for q in (10, 90)}
     if noisy.any() and "optimal_prob" in runs:

@@ -92,7 +92,7 @@ class Blueprint:
         return {
             "bandit": self.bandit,
             "masked": self.shape.masked,
-            "few_actions": self.shape.actions <= (3 if self.bandit else 6),
+            "few_actions": not self.any_size and self.shape.actions <= (3 if self.bandit else 6),
             "entropic": method.entropic,
             "soft": method.soft,
             "has_barrier": method.barrier > 0,

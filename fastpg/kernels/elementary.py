@@ -60,9 +60,9 @@ def log_normal(x: Lanes) -> Lanes:
 def power(x: Lanes, y: Lanes) -> Lanes:
     """x^y; a negative x needs a whole y."""
     half = 0.5 * y
-    sign = where((half + ROUNDER) - ROUNDER == half, 1.0, -1.0)
-    sign = where(x < 0.0, where((y + ROUNDER) - ROUNDER == y, sign, nan), 1.0)
-    return where(y == 0.0, 1.0, sign * exp(y * log(abs(x))))
+    parity = where((half + ROUNDER) - ROUNDER == half, 1.0, -1.0)
+    factor = where(x < 0.0, where((y + ROUNDER) - ROUNDER == y, parity, nan), 1.0)
+    return where(y == 0.0, 1.0, factor * exp(y * log(abs(x))))
 
 
 def whole_power(x: Lanes, n: int) -> Lanes:
@@ -74,6 +74,11 @@ def whole_power(x: Lanes, n: int) -> Lanes:
         x = x * x
         left >>= 1
     return result if n >= 0 else 1.0 / result
+
+
+def sign(x: Lanes) -> Lanes:
+    """-1, 0 or 1."""
+    return where(x > 0.0, 1.0, where(x < 0.0, -1.0, x))
 
 
 def tanh(x: Lanes) -> Lanes:

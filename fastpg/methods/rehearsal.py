@@ -3,7 +3,8 @@
 Compiled code checks no index. Here a wrong one, like any other slip, stops at the user's own line.
 """
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from itertools import count
 from math import prod
 from typing import Any
@@ -49,11 +50,25 @@ class Checked:
             raise InputError(f"`{self.name}` is read-only; a rule changes theta and its own state")
         self.entries[self._flat(index)] = value
 
+    def __getattr__(self, name: str) -> Any:
+        raise InputError(f"`{self.name}` has only `size` and `shape`, not `{name}`. {RULE_HINT}")
+
     def _whole(self, *_: Any, **__: Any) -> Any:
         raise InputError(f"`{self.name}` cannot be used as a whole here. {RULE_HINT}")
 
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __pow__ = _whole
     __neg__ = __matmul__ = __iter__ = __array__ = __array_ufunc__ = _whole
+
+
+@contextmanager
+def _hinting() -> Iterator[None]:
+    """NumPy's words for x[s][a] and its like do not say what to write instead."""
+    try:
+        yield
+    except InputError as error:
+        if "scalar variable" in str(error) or "'numpy.float64' object" in str(error):
+            raise InputError(f"{error}\n{RULE_HINT}") from None
+        raise
 
 
 def rehearse(
@@ -82,7 +97,7 @@ def rehearse(
         "gap_at": gap_at,
         "grad_at": grad_at,
     }
-    with blame(rule.function.__code__.co_filename), np.errstate(all="ignore"):
+    with _hinting(), blame(rule.function.__code__.co_filename), np.errstate(all="ignore"):
         for t in (1, 2):
             provided["t"] = np.int64(t)
             with suppress(_Enough):

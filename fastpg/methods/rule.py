@@ -1,10 +1,12 @@
 """The `rule` decorator: the one door through which built-in and users' updates reach the engine."""
 
+import dis
 import inspect
 import linecache
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from types import CodeType
 from typing import Any
 
 from pydantic import create_model
@@ -20,13 +22,22 @@ PROVIDED = ("theta", "available", *OF_THE_ITERATE, *TRIALS, "t", "eta", "tau", "
 NAMES_IN_ARITHMETIC = ("theory", "steps", "states", "actions", "action_gap")
 RESERVED = ("kind", "name", "barrier", "init", "policy", "estimator", *NAMES_IN_ARITHMETIC)
 RULE_HINT = (
-    "A rule works on single entries, as in `for i in range(theta.size): theta[i] += ...`, with "
-    "arithmetic and fastpg.where, maximum, minimum, sqrt, exp and log."
+    "A rule works on single entries, as in `for i in range(theta.size): theta[i] += ...` or "
+    "`theta[s, a]`, with arithmetic and fastpg.where, maximum, minimum, sqrt, exp and log."
 )
 
 
 def describe_line(filename: str, line: int) -> str:
     return f"{filename}, line {line}:\n    {linecache.getline(filename, line).strip()}".rstrip()
+
+
+def _assignments(code: CodeType) -> Iterator[tuple[str, int]]:
+    """Each local name that the code binds, with the line."""
+    for step in dis.get_instructions(code):
+        if step.opname.startswith(("STORE_FAST", "STORE_DEREF")) and step.positions:
+            names = step.argval if isinstance(step.argval, tuple) else (step.argval,)
+            for name in names[: step.opname.count("STORE")]:
+                yield name, step.positions.lineno or code.co_firstlineno
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +71,12 @@ class Rule:
         for name in self.state:
             if name not in self.arguments or name in PROVIDED:
                 raise InputError(f"{place} declares the state '{name}', not an argument of its own")
+        for name, line in _assignments(code):
+            if name == "theta" or name in self.state:
+                raise InputError(
+                    f"{describe_line(code.co_filename, line)}\nAssigning to `{name}` only renames "
+                    f"it, so the run would not change: write {name}[i] = ... in a loop. {RULE_HINT}"
+                )
         if taken := [name for name in self.own_keys if name in RESERVED]:
             raise InputError(
                 f"{place} cannot have an argument '{taken[0]}': the spec uses that name"
@@ -88,6 +105,12 @@ class Rule:
     def parse_keys(self, keys: Mapping[str, Any], where: str) -> dict[str, float]:
         if not self.own_keys:
             return {}
+        for name in self.own_keys.keys() - keys.keys():
+            if self.own_keys[name] is ...:
+                raise InputError(
+                    f"{where}: the key '{name}' is required; if the rule keeps it between steps, "
+                    f'declare it as @fastpg.rule(state=["{name}"])'
+                )
         return {k: float(v) for k, v in vars(self._table.parse(keys, where)).items()}
 
     @cached_property

@@ -79,11 +79,12 @@ def test_a_constant_in_another_module_is_never_stale(monkeypatch):
     assert again["id"][0] != slow["id"][0]
 
 
-def test_a_sweep_over_sizes_shares_its_compilations_and_keeps_the_bits():
+def test_a_sweep_over_sizes_shares_its_compilations_and_keeps_the_bits(monkeypatch):
     sizes = [3, 4, 5, 6, 7, 8]
-    before = set(cache.folder().glob("*.bin"))
+    keys, kernel = set(), cache.kernel
+    monkeypatch.setattr(cache, "kernel", lambda each: keys.add(cache.key(each)) or kernel(each))
     together = fastpg.run(fastpg.Bandit(actions=sizes), fastpg.PG(), steps=200, seeds=4)
-    assert len(set(cache.folder().glob("*.bin")) - before) <= 1
+    assert len(keys) == 1
     alone = fastpg.run(fastpg.Bandit(actions=5), fastpg.PG(), steps=200, seeds=4)
     np.testing.assert_array_equal(together["gap"][together["actions"] == 5], alone["gap"])
 

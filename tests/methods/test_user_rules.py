@@ -148,3 +148,13 @@ def test_a_missing_rule_is_named(tmp_path, name, reason):
     rule_file(tmp_path / "rules.py", "pass")
     with pytest.raises(fastpg.InputError, match=reason):
         sweep(MDP, method(str(tmp_path / name), 0.5), 5)
+
+
+def test_rebinding_state_is_refused_at_its_line():
+    def optimistic(theta, grad, previous, eta):
+        for i in range(theta.size):
+            theta[i] += eta * (2 * grad[i] - previous[i])
+        previous = grad
+
+    with pytest.raises(fastpg.InputError, match=r"previous = grad\n.*only renames"):
+        fastpg.rule(state=["previous"])(optimistic)

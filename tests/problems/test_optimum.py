@@ -8,7 +8,7 @@ import pytest
 import scipy.sparse.csgraph
 import scipy.sparse.linalg  # noqa: F401  (so that importing it is not counted as memory)
 from numpy.testing import assert_allclose, assert_array_equal
-from problem_tools import built, precise_optimum, random_arrays, table
+from problem_tools import built, dense, precise_optimum, random_arrays, table
 
 from fastpg import MDP
 from fastpg.problems import linear
@@ -51,8 +51,9 @@ def assert_matches_mpmath(mdp, tau=0.0, accuracy=1e-12):
     V, advantage = precise_optimum(mdp, tau, guess=found.value[0])
     assert_allclose(found.value[0], V, rtol=1e-12, atol=1e-300)
     if not tau:
-        spread = np.ptp(mdp.r[mdp.r > -np.inf])
-        advantage[-advantage < 8 * EPS * spread / (1 - mdp.gamma)] = 0
+        size = abs(mdp.r) + mdp.gamma * dense(mdp) @ abs(V) + abs(V)[:, None]
+        size = np.minimum(size, np.ptp(mdp.r[mdp.r > -np.inf]))
+        advantage[-advantage < 8 * EPS * size / (1 - mdp.gamma)] = 0
         assert_array_equal(found.action[0], advantage.argmax(axis=1))
     last_bits = 2.0**-76 * abs(V).min() + 1e-300  # shaping works in 78 bits
     assert_allclose(found.advantage[0], advantage, 1e-10 if tau else accuracy, last_bits)

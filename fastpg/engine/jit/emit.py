@@ -90,5 +90,13 @@ def _explained(error: KernelError) -> Exception:
     reasons = [x.strip() for x in text.splitlines() if x.strip() and "nopython mode" not in x]
     if re.search(r"(bool|not_)\b.*\(mask\d+\)|bool\(lanes\d+\)", text):
         return InputError(f"{place}\n{BRANCH_HINT}")
-    reason = re.sub(r"array\(run\d+\.(rule\.)?(\w+)\)", r"\2", reasons[0])
+    reason = re.sub(
+        r"array\(run\d+\.(rule\.)?(\w+)\)",
+        r"\2",
+        re.sub(
+            r"No implementation of function Function\((.*)\) found.*",
+            r"\1 is not supported",
+            reasons[0],
+        ),
+    )
     return InputError(f"{place}\nThis cannot be compiled: {reason:.160}\n{RULE_HINT}")

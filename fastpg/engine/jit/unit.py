@@ -36,6 +36,7 @@ LANE_FORMS: dict[Any, Function] = {
     **dict.fromkeys([math.sqrt, np.sqrt], lanes.sqrt),
     **dict.fromkeys([math.tanh, np.tanh], elementary.tanh),
     **dict.fromkeys([math.fabs, np.abs], abs),
+    np.sign: elementary.sign,
     np.maximum: lanes.maximum,
     np.minimum: lanes.minimum,
     np.where: lanes.where,
