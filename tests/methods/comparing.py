@@ -1,7 +1,6 @@
 """Run fastpg and the twin on the same problem and method, and compare what they give."""
 
 import os
-from pathlib import Path
 from unittest.mock import patch
 
 import naive
@@ -10,6 +9,7 @@ from numpy.testing import assert_allclose
 from scipy.sparse import csr_array
 
 import fastpg
+from fastpg.engine import cache
 from fastpg.kernels import streams
 
 METRICS = [
@@ -103,5 +103,6 @@ def assert_agree(first, second, metrics, rows=(slice(None), slice(None))):
         assert_allclose(a, b, rtol=1e-10, atol=1e-20, equal_nan=False, err_msg=name)
 
 
-def compiled_files():
-    return {path for path in Path(os.environ["FASTPG_CACHE"]).rglob("*") if path.is_file()}
+def loaded_kernels():
+    """Of this process alone: other test workers share the cache's folder."""
+    return set(cache._loaded)

@@ -9,7 +9,7 @@ from catalogue import CATALOGUE
 from comparing import (
     assert_agree,
     assert_matches,
-    compiled_files,
+    loaded_kernels,
     metrics_of,
     sweep,
     twin_of,
@@ -58,11 +58,11 @@ def test_matches_the_twin(m, method):
 @each_method
 def test_new_numbers_are_used_without_compiling(m, method):
     sweep(m, method, STEPS)
-    before = compiled_files()
+    before = loaded_kernels()
     other = merged(method, retuned(method))
     m = replace(m, r=m.r * 0.9, gamma=m.gamma * 0.9)
     results = sweep(m, other, STEPS - 5, seeds=[9])
-    assert before and compiled_files() == before
+    assert before and loaded_kernels() == before
     assert_matches(results, 0, twin_of(results, 0, m, other), ["gap"], atol=1e-13)
 
 

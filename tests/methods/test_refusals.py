@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 from catalogue import ARMIJO, DECAY, DESIGN, ESCORT, HALVING, LOGLINEAR, POWER, TANH, method
-from comparing import compiled_files, sweep
+from comparing import loaded_kernels, sweep
 from specimens import FIGURE_1, MDP
 
 import fastpg
@@ -51,10 +51,10 @@ REFUSED = [
 
 
 def assert_refused(m, keys, reason, **settings):
-    before = compiled_files()
+    before = loaded_kernels()
     with pytest.raises(fastpg.InputError, match=reason):
         sweep(m, keys, 5, **settings)
-    assert compiled_files() == before
+    assert loaded_kernels() == before
 
 
 @pytest.mark.parametrize(("keys", "reason"), REFUSED)

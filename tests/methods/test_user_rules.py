@@ -5,7 +5,7 @@ import textwrap
 import numpy as np
 import pytest
 from catalogue import method
-from comparing import GAPS, assert_matches, compiled_files, sweep, twin, twin_of
+from comparing import GAPS, assert_matches, loaded_kernels, sweep, twin, twin_of
 from numpy.testing import assert_allclose
 from specimens import FIGURE_1, MDP, RESTRICTED
 
@@ -33,9 +33,9 @@ def test_a_function_with_state_and_its_own_keys():
     for row, beta in enumerate([0.3, 0.8]):
         trace = twin_of(results, row, MDP, method(naive_heavy_ball(beta), 0.5))
         assert_matches(results, row, trace, [*GAPS, "pi"])
-    before = compiled_files()
+    before = loaded_kernels()
     results = sweep(MDP, method(heavy_ball, 0.2, beta=0.5, damping=0.0), 25)
-    assert compiled_files() == before
+    assert loaded_kernels() == before
     trace = twin_of(results, 0, MDP, method(naive_heavy_ball(0.5, 0.0), 0.2))
     assert_matches(results, 0, trace, GAPS)
 
