@@ -42,7 +42,10 @@ class Table(BaseModel):
     @classmethod
     def parse(cls, keys: Mapping[str, Any], where: str) -> Self:
         """Validate `keys`, or raise an InputError that names the key and its table `where`."""
-        named = {(k.lower() if k.lower() in cls.model_fields else k): v for k, v in keys.items()}
+        fields = cls.model_fields
+        named = {
+            (k if k in fields or k.lower() not in fields else k.lower()): keys[k] for k in keys
+        }
         if len(named) < len(keys):
             raise InputError(f"{where}: a key is given twice, in different letter case")
         try:

@@ -20,8 +20,9 @@ from fastpg.methods.method import Method
 from fastpg.methods.metrics import METRICS, Metric
 from fastpg.methods.objective import Barrier, Objective
 from fastpg.methods.policies import KeptGrad, LeastSquares, LogLinear
-from fastpg.methods.rule import OF_THE_ITERATE, TRIALS
+from fastpg.methods.rule import OF_THE_ITERATE
 from fastpg.methods.schedules import Decay
+from fastpg.methods.source import is_ours
 from fastpg.problems.stack import Shape
 
 LARGEST_CONSTANT = 32
@@ -115,8 +116,7 @@ class Blueprint:
     @property
     def has_trial(self) -> bool:
         """Whether it needs memory for a second policy."""
-        searches = self.method.rule.reads(*TRIALS) or "line search" in self.method.features
-        return searches or (self.flags["iterates"] and self.method.entropic)
+        return self.method.tries_points or (self.flags["iterates"] and self.method.entropic)
 
     def _softmax(self) -> list[type]:
         method, rule = self.method, self.method.rule
@@ -130,7 +130,8 @@ class Blueprint:
 
     def _evaluation(self) -> list[type]:
         if self.bandit:
-            return [evaluation.Bandit]
+            exposed = self.method.entropic and not is_ours(self.method.rule.function)
+            return [evaluation.Bandit, *[evaluation.KeptAdvantage] * exposed]
         kind, iterates = self.strategy.factors, self.flags["iterates"]
         large = self.strategy.width == 1 and self.shape.states > LARGEST_UNSHARED
         dense = transitions.SharedDense if self.strategy.shares else transitions.Dense
@@ -221,11 +222,7 @@ def step_cost(method: Method, shape: Shape, gamma: float) -> float:
     pairs = shape.states * shape.actions
     transitions = 3 * shape.nonzeros if shape.sparse else pairs * shape.states / 4
     cost = 3 + pairs * (0.5 if shape.states == 1 else 2) + transitions
-    cost *= (
-        1
-        + method.entropic / 2
-        + 3 * (method.rule.reads(*TRIALS) or "line search" in method.features)
-    )
+    cost *= 1 + method.entropic / 2 + 3 * method.tries_points
     cost += pairs * method.form.sizes(shape).get("D", 0) / 3
     sizes = method.estimator.sizes(shape)
     draws = sizes.get("points", 0) * sizes.get("rollouts", 0) * sizes.get("rollout_steps", 0)

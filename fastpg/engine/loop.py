@@ -1,6 +1,6 @@
 """The loop that every method runs, and the parts that record it."""
 
-from math import inf, nan
+from math import nan
 
 from fastpg.kernels.arrays import copy
 from fastpg.kernels.lanes import Lanes, where
@@ -85,8 +85,10 @@ def watcher(measure: Function, first: int, end: int, rises: bool) -> type:
 
     def track(m: Run) -> None:
         value = sign * measure(m)
+        for s in range(m.S):
+            value = value + 0.0 * m.scale[s]  # a minimum would hide a diverged policy's NaN
         for k in range(first, end):
-            reached = (m.hit[k] < 0.0) & (value <= sign * m.target[k]) & (value > -inf)
+            reached = (m.hit[k] < 0.0) & (value <= sign * m.target[k])
             m.hit[k] = where(reached, m.t, m.hit[k])
 
     return part(track=hook(track), hit=scratch("targets"), target=shared("targets"))

@@ -40,14 +40,15 @@ class Evaluation:
         return maximum(0.0, cost)
 
 
+def bandit_advantage(m: Run, s: int, a: int) -> Lanes:
+    return if_available(m, s, a, m.payoff[s, a] - m.mean_payoff[s], 0.0)
+
+
 class Bandit(Evaluation):
     """One state and gamma = 0: the softmax has already done all the work."""
 
     deficit = Alias("cost")
-
-    @formula("S", "A")
-    def exact_advantage(m: Run, s: int, a: int) -> Lanes:
-        return if_available(m, s, a, m.payoff[s, a] - m.mean_payoff[s], 0.0)
+    exact_advantage = formula("S", "A")(bandit_advantage)
 
     @formula("S")
     def exact_occupancy(m: Run, s: int) -> Lanes:
@@ -67,6 +68,18 @@ class Bandit(Evaluation):
 
     def factored(m: Run) -> Run:
         return m
+
+
+class KeptAdvantage:
+    """With entropy a bandit's formula reads theta, which a user's rule may write at any moment."""
+
+    exact_advantage = scratch("S", "A")
+
+    def evaluate(m: Run) -> None:
+        for a in range(m.A):
+            m.exact_advantage[a] = bandit_advantage(m, 0, a)
+
+    evaluate_afresh = evaluate
 
 
 class Direct(Evaluation):

@@ -19,7 +19,7 @@ ENTROPY_ROUNDING = 3e-14
 LONGEST_REST = 128.0
 LONGEST_STRIDE = 4096.0
 STREAK = 8.0
-ROUNDER = 1.5 * 2**52
+TO_WHOLE = 1.5 * 2**52
 
 
 class Extrapolated(Direct):
@@ -95,7 +95,8 @@ def predict(m: Run, keep: Mask) -> None:
     continue_past(m, m.past_deficit, m.deficit, keep)
     continue_past(m, m.past_future, m.future, keep)
     for s in range(m.S):
-        m.deficit[s] = maximum(0.0, m.deficit[s])
+        # The zero carries a diverged policy's NaN, which no test of a residual would notice.
+        m.deficit[s] = maximum(0.0, m.deficit[s]) + 0.0 * m.step_cost[s]
     if m.needs_occupancy:
         continue_past(m, m.past_occupancy, m.exact_occupancy, keep)
 
@@ -181,4 +182,4 @@ def plan_next_node(m: Run, due: Mask, failed: Mask, factored: Mask) -> None:
 
 def next_multiple(t: int, length: Lanes) -> Lanes:
     """The first multiple of `length` that is more than half of it after t."""
-    return (((t + 0.25) / length + ROUNDER) - ROUNDER + 1.0) * length
+    return (((t + 0.25) / length + TO_WHOLE) - TO_WHOLE + 1.0) * length

@@ -19,7 +19,7 @@ def _features(value: Any) -> Any:
         if (word := value.strip().lower().replace("-", "_")) not in SOURCES:
             raise ValueError(f"{suggest(word, SOURCES)} (or give a matrix)")
         return word
-    matrix = np.asarray(value, float)
+    matrix = np.asarray(value if isinstance(value, list | tuple | np.ndarray) else [], float)
     if matrix.ndim != 2 or not matrix.size or not np.isfinite(matrix).all():
         raise ValueError("must be a matrix of finite numbers, with one row per state and action")
     return tuple(map(tuple, matrix.tolist()))

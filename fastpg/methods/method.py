@@ -124,6 +124,11 @@ class Method:
         }
         return {name for name, holds in present.items() if holds}
 
+    @property
+    def tries_points(self) -> bool:
+        """Whether it values points other than the iterate."""
+        return self.rule.reads(*TRIALS) or "line search" in self.features
+
     def _refusals(self) -> dict[str, str]:
         rule, refused = self.rule, {}
         if not rule.reads("grad"):
@@ -134,7 +139,7 @@ class Method:
             refused |= dict.fromkeys(("mlp", "escort"), "its natural gradient has no closed form")
         if rule is not pg:
             refused["line search"] = "a line search follows the plain gradient, so it needs pg"
-        if rule.reads(*TRIALS) or "line search" in self.features:
+        if self.tries_points:
             refused["barrier"] = "trial points are valued without the barrier"
             refused["scheduled tau"] = "trial points need one fixed objective"
         if rule.reads("grad_at") or "line search" in self.features:

@@ -13,7 +13,7 @@ from fastpg.kernels.parts import Alias, Function, Run, given, hook, scratch, sta
 from fastpg.kernels.softmax import if_available
 
 LARGEST_POLICY = 1024
-LOG_SERIES = (1.0, 1 / 2, 1 / 3, 1 / 4, 1 / 5, 1 / 6)
+LOG1P_SERIES = (1.0, 1 / 2, 1 / 3, 1 / 4, 1 / 5, 1 / 6)
 
 
 @dataclass(frozen=True)
@@ -249,7 +249,7 @@ def log_prob(m: Run, s: int, a: int) -> Lanes:
     others = 0.0
     for b in range(m.A if any_lane(nearly_sure) else 0):
         others += m.pi[s, b] if b != a else 0.0
-    return where(nearly_sure, -others * polynomial(others, LOG_SERIES), plain)
+    return where(nearly_sure, -others * polynomial(others, LOG1P_SERIES), plain)
 
 
 @metric()

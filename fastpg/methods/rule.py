@@ -60,8 +60,10 @@ class Rule:
     """Whether estimates of q are clipped to the range that q can have."""
     leaps: bool = False
     """Whether its steps stay long although it follows the gradient, so anchoring cannot pay."""
+    _files: dict[str, list[str]] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
+        written_form(self.function, self._files)
         code = self.function.__code__
         place = f"{code.co_filename}, line {code.co_firstlineno}: the rule '{self.name}'"
         if code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS):
@@ -77,6 +79,9 @@ class Rule:
                     f"{describe_line(code.co_filename, line)}\nAssigning to `{name}` only renames "
                     f"it, so the run would not change: write {name}[i] = ... in a loop. {RULE_HINT}"
                 )
+        for name, default in self.own_keys.items():
+            if default is not ... and not isinstance(default, int | float):
+                raise InputError(f"{place} needs a number as the default of '{name}'")
         if taken := [name for name in self.own_keys if name in RESERVED]:
             raise InputError(
                 f"{place} cannot have an argument '{taken[0]}': the spec uses that name"
@@ -126,8 +131,8 @@ class Rule:
 
     @property
     def identity(self) -> str:
-        """Its source and the constants that it reads, as they are now."""
-        return repr([self.name, self.state, written_form(self.function)])
+        """Its source as it was defined, and the constants that it reads as they are now."""
+        return repr([self.name, self.state, written_form(self.function, self._files)])
 
     def part(self, shape: tuple[str, ...]) -> type:
         """The `update` of a program whose theta has this shape."""

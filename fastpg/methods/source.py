@@ -2,10 +2,11 @@
 
 import dis
 import inspect
+import linecache
 import textwrap
 from collections.abc import Callable, Iterator
 from functools import lru_cache
-from types import CodeType
+from types import CellType, CodeType
 from typing import Any
 
 import numpy as np
@@ -23,18 +24,24 @@ def compiled_form(function: Function, seen: dict[Any, int]) -> Any:
     return _walk(function, seen, lambda each: _bytecode(each.__code__))
 
 
-def written_form(function: Function) -> str:
-    """What its author wrote, the same under every Python version: part of a run's id."""
-    return repr(_walk(function, {}, _text))
+def written_form(function: Function, files: dict[str, list[str]]) -> str:
+    """What its author wrote, the same under every Python version: part of a run's id.
 
+    `files` keeps each file as it was first read: a later edit is not the code that is loaded.
+    """
 
-def _text(function: Function) -> Any:
-    if is_ours(function):
-        return None
-    try:
-        return textwrap.dedent(inspect.getsource(function)).strip()
-    except OSError:  # typed at a prompt
-        return _bytecode(function.__code__)
+    def text(each: Function) -> Any:
+        if is_ours(each):
+            return None
+        code = each.__code__
+        if code.co_filename not in files:
+            linecache.checkcache(code.co_filename)
+            files[code.co_filename] = linecache.getlines(code.co_filename, each.__globals__)
+        if not (lines := files[code.co_filename][code.co_firstlineno - 1 :]):  # typed at a prompt
+            return _bytecode(code)
+        return textwrap.dedent("".join(inspect.getblock(lines))).strip()
+
+    return repr(_walk(function, {}, text))
 
 
 def _bytecode(code: CodeType) -> Any:
@@ -60,7 +67,7 @@ def _dotted_names(code: CodeType) -> list[list[str]]:
 
 def _references(function: Function) -> Iterator[tuple[str, Any]]:
     cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
-    enclosed = {name: cell.cell_contents for name, cell in cells}
+    enclosed = {name: cell.cell_contents for name, cell in cells if cell != CellType()}
     for name, *attributes in _dotted_names(function.__code__):
         value = enclosed.get(name, function.__globals__.get(name))
         for attribute in attributes:

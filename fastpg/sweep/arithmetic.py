@@ -1,5 +1,6 @@
 """Turning a method's `"theory"` and `"1/tau"` into numbers."""
 
+import ast
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -92,7 +93,9 @@ class Resolver:
             functions=FUNCTIONS, names=lambda node: self._name(node.id, key, siblings)
         )
         try:
-            result = evaluator.eval(text.replace("^", "**"))
+            result = evaluator.eval(
+                text, ast.parse(text.strip().replace("^", "**"), mode="eval").body
+            )
             if isinstance(result, bool | str):
                 raise TypeError("it is not a number")
             return float(result)

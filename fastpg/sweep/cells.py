@@ -10,6 +10,7 @@ import numpy as np
 
 from fastpg.errors import InputError
 from fastpg.kernels.streams import digest
+from fastpg.methods.features import WithFeatures
 from fastpg.methods.method import Method, find_rule
 from fastpg.methods.rehearsal import rehearse
 from fastpg.methods.rule import Rule
@@ -138,12 +139,10 @@ def _method_points(spec: Spec, one_state: bool) -> list[tuple[Rule, dict[str, An
     found, rules = [], {}
     for index, table in enumerate(spec.methods):
         where = _where("method", index, len(spec.methods))
-        policies = points(
-            table.get("policy", "softmax"), where, {"features": 2, "hidden": 1}, key="policy"
-        )
+        policies = points(table.get("policy", "softmax"), where, WithFeatures.ranks, key="policy")
         tabular = all(kind_of(policy) in ("softmax", "escort") for policy in policies)
         rank = 1 if one_state else 2
-        ranks = {"features": 2, "hidden": 1, "policy": rank, "theta": rank if tabular else 1}
+        ranks = {**WithFeatures.ranks, "policy": rank, "theta": rank if tabular else 1}
         for keys in points(table, where, ranks):
             kind = keys.pop("kind", None)
             if id(kind) not in rules:

@@ -141,7 +141,7 @@ class Spec:
             numbered("seeds", keys.get("seeds", 1)),
             tuple(
                 _metric(n, "record")
-                for n in (record if isinstance(record, list | tuple) else [record])
+                for n in (record if isinstance(record, list | tuple | np.ndarray) else [record])
             ),
             _targets(keys.get("targets", ())),
             _times(keys.get("save_at", {"per_decade": 40}), steps),
@@ -206,6 +206,8 @@ def _apply(keys: dict[str, Any], dotted: str, value: Any) -> None:
         tables = [keys]
         if path[0] == "save_at":
             keys.pop("save_at", None)
+        if path[0] == "targets" and not isinstance(keys.get("targets", {}), dict):
+            keys["targets"] = {"gap": keys["targets"]}
     elif path[0] in METHOD_KEYS:
         tables = keys.get("method", [])
     else:

@@ -158,3 +158,27 @@ def test_rebinding_state_is_refused_at_its_line():
 
     with pytest.raises(fastpg.InputError, match=r"previous = grad\n.*only renames"):
         fastpg.rule(state=["previous"])(optimistic)
+
+
+def test_grad_describes_the_policy_before_the_update():
+    def decay_first(theta, grad, eta):
+        for i in range(theta.size):
+            theta[i] *= 0.9
+        for i in range(theta.size):
+            theta[i] += eta * grad[i]
+
+    r, theta = np.array([1, 0.5, 0]), np.zeros(3)
+    for _ in range(99):
+        pi = np.exp(theta) / np.exp(theta).sum()
+        payoff = r - 0.5 * np.log(pi)
+        theta = 0.9 * theta + pi * (payoff - pi @ payoff)
+    rule = fastpg.Method(fastpg.rule(decay_first), eta=1, tau=0.5)
+    results = fastpg.run(fastpg.Bandit(rewards=r), rule, steps=100)
+    np.testing.assert_allclose(results.theta(0)[0], theta, rtol=1e-12)
+
+
+def test_keys_that_differ_in_case_stay_apart():
+    def two(theta, b=1, B=1):
+        theta[0] += b - B
+
+    assert fastpg.rule(two).parse_keys({"B": 7}, "[method]") == {"b": 1, "B": 7}

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import runpy
 
 import numpy as np
 import pytest
@@ -181,3 +182,24 @@ def test_a_user_s_key_never_replaces_a_column(plan, tmp_path):
     (tmp_path / "mine.py").write_text(rule)
     made = plan(f'steps = 5\n{BANDIT}[method]\nkind = "mine.py:mine"\neta = "c/2"\nc = 3')
     assert (column(made, "method.c"), column(made, "method.seed"), etas(made)) == ([3], [2], [1.5])
+
+
+def test_a_set_target_joins_the_spec_s_own(plan):
+    made = plan(f"steps = 5\ntargets = [0.1, 0.01]\n{BANDIT}{PG}", "targets.kl=0.5")
+    assert made.manifest.targets == (("gap", 0.1), ("gap", 0.01), ("kl", 0.5))
+
+
+@pytest.mark.parametrize("text", ["0.1;5", "gamma=0.5"])
+def test_arithmetic_is_one_expression(plan, text):
+    with pytest.raises(InputError, match="cannot be computed"):
+        plan(f'steps = 5\n{BANDIT}{PG}eta = "{text}"')
+
+
+def test_an_id_follows_the_loaded_rule_and_not_a_later_edit(tmp_path):
+    source = "import fastpg\n@fastpg.rule\ndef mine(theta):\n    theta[0] += 1\n"
+    path = tmp_path / "mine.py"
+    path.write_text(source)
+    old = runpy.run_path(str(path))["mine"]
+    path.write_text(source.replace("1", "20"))
+    new = runpy.run_path(str(path))["mine"]
+    assert "+= 1" in old.identity and "+= 20" in new.identity

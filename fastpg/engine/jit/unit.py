@@ -132,6 +132,8 @@ class Unit:
             flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
             flags.nrt, flags.error_model = False, "numpy"
             try:
+                if len(args) != function.__code__.co_argcount:
+                    raise errors.TypingError("pass every argument, by position")
                 code = compiler.run_frontend(function)
                 self._specialise(code, args)
                 flags.forceinline = not _has_loop(code)
