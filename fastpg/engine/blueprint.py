@@ -55,7 +55,8 @@ class Blueprint:
         """The sizes that the spec decides. The others come with each problem."""
         S, A = self.shape.states, self.shape.actions
         sizes = {"S": S, "A": A, "SA": S * A, "S4": -(-S // 4) * 4, "S1": S + 1, "SA1": S * A + 1}
-        sizes["depth"] = 6 if self._refines else 5  # a costlier node pays for a higher degree
+        # A costly node pays for a higher degree, unless a Krylov method leaves it too rough.
+        sizes["depth"] = 6 if self._refines and self.strategy.factors != "krylov" else 5
         sizes["columns"] = len(self.metrics) + ("pi" in self.metrics) * (S * A - 1)
         sizes |= self.method.form.sizes(self.shape) | self.method.estimator.sizes(self.shape)
         return dict.fromkeys(RUNTIME_SIZES, 1) | {"targets": len(self.targets)} | sizes
