@@ -11,22 +11,26 @@ from fastpg.engine.loop import Loop, NoEta, policy_recorder, recorder, watcher
 from fastpg.engine.machine import Kernel
 from fastpg.engine.program import Program
 from fastpg.engine.strategy import LARGEST_FACTORED, LARGEST_UNSHARED, Strategy
-from fastpg.kernels import evaluation, factors, krylov, softmax, transitions
-from fastpg.kernels.extrapolation import Extrapolated, ExtrapolatedOccupancy
+from fastpg.kernels import anchors, evaluation, factors, krylov, softmax, transitions
+from fastpg.kernels.extrapolation import Extrapolated, ExtrapolatedOccupancy, Tabulated
 from fastpg.kernels.parts import compose, part, scratch
-from fastpg.kernels.refinement import Refined
+from fastpg.kernels.refinement import Refined, RefinedOccupancy
 from fastpg.methods import metrics, sampling
+from fastpg.methods.estimators import Guessing
+from fastpg.methods.least_squares import LeastSquares
 from fastpg.methods.method import Method
 from fastpg.methods.metrics import METRICS, Metric
 from fastpg.methods.objective import Barrier, Objective
-from fastpg.methods.policies import KeptGrad, LeastSquares, LogLinear
-from fastpg.methods.rule import OF_THE_ITERATE
+from fastpg.methods.policies import KeptGrad, LogLinear, Softmax
+from fastpg.methods.rule import OF_THE_ITERATE, TRIALS
 from fastpg.methods.schedules import Decay
 from fastpg.methods.source import is_ours
 from fastpg.problems.stack import Shape
 
 LARGEST_CONSTANT = 32
 """Short loops gain from being unrolled. Longer ones share one compilation among all sizes."""
+LARGEST_UNROLLED, MOST_UNROLLED_ACTIONS = 12, 6
+"""Up to these sizes a row of P or of the policy fits in registers."""
 RUNTIME_SIZES = ("one", "tries", "fill", "N", "longest_row", "targets", "rollouts", "rollout_steps")
 
 
@@ -82,34 +86,45 @@ class Blueprint:
 
     @cached_property
     def flags(self) -> dict[str, bool]:
-        method, rule = self.method, self.method.rule
-        tracked = {need for metric in self._tracked for need in metric.needs}
-        measured = tracked.union(*(METRICS[name].needs for name in self.metrics))
-        fits = rule.reads("natural_grad") and isinstance(method.form, LogLinear)
-        weighs = rule.reads("grad", "grad_at", "occupancy") or fits
-        # A rule that reads only trial points leaves the iterate itself to the saved times.
-        looks = bool(self._tracked) or rule.reads(*OF_THE_ITERATE) or "estimate" in method.features
-        always = bool(tracked) or (looks and method.estimator.needs_evaluation(weighs))
-        exact_occupancy = weighs and method.estimator.label != "reinforce"
-        return {
+        shape, method, rule = self.shape, self.method, self.method.rule
+        fixed = not self.any_size
+        small = shape.states <= LARGEST_UNROLLED and shape.actions <= MOST_UNROLLED_ACTIONS
+        return self._needs() | {
             "bandit": self.bandit,
-            "masked": self.shape.masked,
-            "few_actions": not self.any_size and self.shape.actions <= (3 if self.bandit else 6),
+            "masked": shape.masked,
+            "few_actions": fixed and shape.actions <= (3 if self.bandit else MOST_UNROLLED_ACTIONS),
+            "tiny": fixed and small and self.strategy.width > 1,
             "entropic": method.entropic,
             "soft": method.soft,
             "has_barrier": method.barrier > 0,
-            "settles": "estimate" not in method.features,
+            "estimates": method.estimates,
             "clips": rule.clips,
             "on_simplex": rule.on_simplex,
+        }
+
+    def _needs(self) -> dict[str, bool]:
+        """What the kernel must compute at all, and what at every step and not just when saving."""
+        method, rule, estimator = self.method, self.method.rule, self.method.estimator
+        tracked = {need for metric in self._tracked for need in metric.needs}
+        measured = tracked.union(*(METRICS[name].needs for name in self.metrics))
+        fits = rule.reads("natural_grad") and isinstance(method.form, LogLinear)
+        # A rule that reads only trial points leaves the iterate itself to the saved times.
+        looks = bool(self._tracked) or rule.reads(*OF_THE_ITERATE) or method.estimates
+        values = bool(tracked) or (looks and estimator.needs_values)
+        weighs_states = fits or rule.reads("grad", "grad_at", "occupancy")
+        occupancy = weighs_states and estimator.exact_occupancy
+        solves = values or (looks and occupancy)
+        iterates = solves and self.strategy.iterates and not method.searches
+        return {
             "fits_natural_grad": fits,
             "needs_grad": rule.reads("grad"),
-            "needs_lead": not self.bandit
-            or fits
-            or method.estimator.label not in ("exact", "reinforce"),
-            "needs_occupancy": exact_occupancy or "occupancy" in measured,
+            "needs_lead": not self.bandit or fits or isinstance(estimator, Guessing),
+            "needs_occupancy": occupancy or "occupancy" in measured,
             "always_weighs": looks,
-            "always_evaluates": always,
-            "iterates": self.strategy.iterates and always,
+            "always_evaluates": values or iterates,
+            "always_occupies": looks and occupancy,
+            "iterates": iterates,
+            "tracks_values": "values" in tracked,
             "tracks_gaps": "gaps" in tracked or ("soft_gaps" in tracked and not method.soft),
             "tracks_soft_gaps": "soft_gaps" in tracked,
         }
@@ -117,36 +132,49 @@ class Blueprint:
     @property
     def has_trial(self) -> bool:
         """Whether it needs memory for a second policy."""
-        return self.method.tries_points or (self.flags["iterates"] and self.method.entropic)
+        return self.method.rule.reads(*TRIALS) or (self.flags["iterates"] and self.method.entropic)
 
-    def _softmax(self) -> list[type]:
+    def _policy(self) -> list[type]:
+        method = self.method
+        # A search reads the gradient while it moves the policy.
+        keeps = type(method.form) is Softmax and (method.searches or not self.bandit)
+        parts = [*method.form.parts(self.shape), *[KeptGrad] * keeps]
+        parts += [LeastSquares] * self.flags["fits_natural_grad"]
+        return parts if method.form.weighs_itself else [*parts, self._softmax()]
+
+    def _softmax(self) -> type:
         method, rule = self.method, self.method.rule
-        if method.form.label == "escort":
-            return []  # it has its own weights
         if rule.on_simplex:
-            return [softmax.Probabilities]
-        creeps = rule.reads("grad") or (method.entropic and rule.reads(*OF_THE_ITERATE))
-        leaps = rule.leaps or method.eta.label == "log_armijo"
-        return [softmax.AnchoredSoftmax if creeps and not leaps else softmax.Softmax]
+            return softmax.Probabilities
+        if method.eta.leaps or not self.flags["always_weighs"]:
+            return softmax.Softmax
+        creeps = (method.soft or rule.reads("grad")) and not rule.leaps
+        return anchors.FixedAnchors if creeps else anchors.MovingAnchors
+
+    def _transitions(self) -> list[type]:
+        if self.shape.sparse:
+            return [transitions.Sparse]
+        dense = transitions.SharedDense if self.strategy.shares else transitions.Dense
+        return [dense, *[transitions.Tiny] * self.flags["tiny"]]
 
     def _evaluation(self) -> list[type]:
         if self.bandit:
             exposed = self.method.entropic and not is_ours(self.method.rule.function)
             return [evaluation.Bandit, *[evaluation.KeptAdvantage] * exposed]
-        kind, iterates = self.strategy.factors, self.flags["iterates"]
-        large = self.strategy.width == 1 and self.shape.states > LARGEST_UNSHARED
-        dense = transitions.SharedDense if self.strategy.shares else transitions.Dense
+        kind, alone = self.strategy.factors, self.strategy.width == 1
+        large = alone and self.shape.states > LARGEST_UNSHARED
         solver = {
             "dense": factors.LapackFactors if large else factors.DenseFactors,
             "sparse": factors.SparseFactors,
             "krylov": krylov.Krylov,
         }[kind]
-        parts: list[type] = [transitions.Sparse if self.shape.sparse else dense, solver]
-        if not iterates:
+        parts = [*self._transitions(), solver]
+        if not self.flags["iterates"]:
             return [*parts, evaluation.Direct]
         parts += [Refined if self._refines else Extrapolated]
-        parts += [ExtrapolatedOccupancy] * self.flags["needs_occupancy"]
-        return [*parts, krylov.Deflated] if kind == "krylov" else parts
+        if self.flags["needs_occupancy"]:
+            parts += [RefinedOccupancy if self._refines else ExtrapolatedOccupancy]
+        return [*parts, *[Tabulated] * alone, *[krylov.Deflated] * (kind == "krylov")]
 
     def _sampling(self) -> list[type]:
         if not self.method.estimator.samples:
@@ -165,11 +193,11 @@ class Blueprint:
         first = 0
         for name, targets in groupby(name for name, _ in self.targets):
             end = first + len(list(targets))
-            parts.append(watcher(METRICS[name].measure, first, end, METRICS[name].rises))
+            parts.append(watcher(METRICS[name], first, end))
             first = end
         for column, name in enumerate(self.columns):
             record = policy_recorder if name == "pi" else recorder
-            parts.append(record(METRICS[name].measure, column))
+            parts.append(record(METRICS[name], column))
         return parts
 
     @property
@@ -184,18 +212,15 @@ class Blueprint:
         members = compose(
             Loop,
             part(probe=scratch(*theta), last_theta=scratch(*theta), **self.flags),
-            *method.form.parts(shape),
-            *[KeptGrad] * (method.form.label == "softmax" and not self.bandit),
-            *[LeastSquares] * self.flags["fits_natural_grad"],
-            *self._softmax(),
+            *self._policy(),
             *self._evaluation(),
             Objective,
             *[Barrier] * self.flags["has_barrier"],
             *self._sampling(),
             *method.estimator.parts(shape),
+            method.rule.part(theta),
             *(method.eta.parts(shape) if has_eta else [NoEta]),
             *method.tau.parts(shape),
-            method.rule.part(theta),
             *self._recording(),
         )
         return Program(members, self._constant_sizes(), self.strategy.width, self.strategy.unrolls)
@@ -223,9 +248,6 @@ def step_cost(method: Method, shape: Shape, gamma: float) -> float:
     pairs = shape.states * shape.actions
     transitions = 3 * shape.nonzeros if shape.sparse else pairs * shape.states / 4
     cost = 3 + pairs * (0.5 if shape.states == 1 else 2) + transitions
-    cost *= 1 + method.entropic / 2 + 3 * method.tries_points
+    cost *= 1 + method.entropic / 2 + 2 * method.tries_points
     cost += pairs * method.form.sizes(shape).get("D", 0) / 3
-    sizes = method.estimator.sizes(shape)
-    draws = sizes.get("points", 0) * sizes.get("rollouts", 0) * sizes.get("rollout_steps", 0)
-    walk = 2 / (1 - gamma) if method.estimator.label == "reinforce" else 1
-    return cost + 15 * (draws + sizes.get("batch", 0) * walk)
+    return cost + 15 * method.estimator.draws(shape, gamma)

@@ -65,6 +65,8 @@ def choose(problem: ProblemTable, bandit: bool, runs: int, runs_per_problem: flo
     fits = 2 * hardware * _footprint(shape, shares) <= FIRST_LEVEL_CACHE
     if alone or (bandit and shape.actions > MOST_ARMS_IN_LANES):
         width = 1
+    elif bandit and shape.actions <= 3 and together >= 16 * hardware:
+        width = min(4 * hardware, 16)  # so short a step is all latency
     elif together > hardware and (bandit or fits):
         width = 2 * hardware  # two registers per number hide the latency of arithmetic
     else:

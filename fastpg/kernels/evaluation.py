@@ -7,7 +7,8 @@ gets. Under a constant tau the optimum is the soft one, and loss = -tau log pi*.
 
 from fastpg.kernels.arrays import copy
 from fastpg.kernels.elementary import exp_nonpositive, log_normal
-from fastpg.kernels.lanes import Lanes, maximum, polynomial, where
+from fastpg.kernels.hints import forget, unroll
+from fastpg.kernels.lanes import Lanes, any_lane, maximum, polynomial, where
 from fastpg.kernels.parts import Alias, Array, Run, formula, given, scratch
 from fastpg.kernels.softmax import if_available
 
@@ -33,10 +34,10 @@ class Evaluation:
         A scheduled tau adds tau log A. That moves no advantage, and keeps the cost non-negative.
         """
         cost = m.lead_loss[s] - m.mean_payoff[s]
-        if m.entropic:
+        if m.soft:
             cost = cost - m.tau * log_normal(m.total[s])
-            if not m.soft:
-                cost = cost + m.tau * m.log_actions
+        elif m.entropic and any_lane(m.tau > 0.0):
+            cost = cost + m.tau * (m.log_actions - log_normal(m.total[s]))
         return maximum(0.0, cost)
 
 
@@ -54,17 +55,13 @@ class Bandit(Evaluation):
     def exact_occupancy(m: Run, s: int) -> Lanes:
         return 1.0
 
-    @formula("S", "A")
-    def future(m: Run, s: int, a: int) -> Lanes:
-        return 0.0
-
     def evaluate(m: Run) -> None:
         pass
 
     def solve(m: Run, x: Array) -> None:
         pass
 
-    factor_policy = evaluate_afresh = evaluate
+    factor_policy = solve_values = solve_occupancy = finish_evaluation = evaluate
 
     def factored(m: Run) -> Run:
         return m
@@ -79,7 +76,7 @@ class KeptAdvantage:
         for a in range(m.A):
             m.exact_advantage[a] = bandit_advantage(m, 0, a)
 
-    evaluate_afresh = evaluate
+    finish_evaluation = evaluate
 
 
 class Direct(Evaluation):
@@ -91,47 +88,56 @@ class Direct(Evaluation):
     exact_occupancy = scratch("S")
 
     def factor_policy(m: Run) -> None:
+        forget()
         for s in range(m.S):
             for a in range(m.A):
                 m.discounted[s, a] = (m.gamma * m.scale[s]) * m.weight[s, a]
+        forget()
         m.factor()
 
-    def evaluate_exactly(m: Run) -> None:
+    def solve_values(m: Run) -> None:
         m.factor_policy()
         for s in range(m.S):
             m.deficit[s] = m.cost[s]
         m.solve(m.deficit)
+
+    def solve_occupancy(m: Run) -> None:
         if m.needs_occupancy:
             for s in range(m.S):
                 m.exact_occupancy[s] = (1.0 - m.gamma) * m.mu[s]
             m.solve_transposed(m.exact_occupancy)
+
+    def finish_evaluation(m: Run) -> None:
+        """All that `solve_values` leaves."""
+        m.solve_occupancy()
         m.look_ahead()
+        for s in range(m.S):
+            find_advantage(m, m.future, s)
 
-    def evaluate_afresh(m: Run) -> None:
-        m.evaluate_exactly()
-        find_advantage(m)
-
-    evaluate = evaluate_afresh
+    def evaluate(m: Run) -> None:
+        m.solve_values()
+        m.finish_evaluation()
 
     def factored(m: Run) -> Run:
         """A run whose `solve` is exact for this run's evaluated policy."""
         return m
 
 
-def find_advantage(m: Run) -> None:
-    """From `future`, by way of Q - tau log pi relative to the lead action."""
-    for s in range(m.S):
-        lead_future = 0.0
-        for a in range(m.A):
-            lead_future = where(m.lead[s] == a, m.future[s, a], lead_future)
-        mean = 0.0
-        for a in range(m.A):
-            q = m.payoff[s, a] + m.gamma * (lead_future - m.future[s, a])
-            m.exact_advantage[s, a] = q
-            mean = mean + m.weight[s, a] * q
-        mean = mean * m.scale[s]
-        for a in range(m.A):
-            m.exact_advantage[s, a] = if_available(m, s, a, m.exact_advantage[s, a] - mean, 0.0)
+def find_advantage(m: Run, future: Array, s: int) -> None:
+    """By way of Q - tau log pi relative to the lead's. It may overwrite `future` in place."""
+    if m.few_actions:
+        unroll()
+    lead_future = future[s, 0]
+    for a in range(1, m.A):
+        lead_future = where(m.lead[s] == a, future[s, a], lead_future)
+    mean = 0.0
+    for a in range(m.A):
+        q = m.payoff[s, a] + m.gamma * (lead_future - future[s, a])
+        m.exact_advantage[s, a] = q
+        mean = mean + m.weight[s, a] * q
+    for a in range(m.A):
+        advantage = m.exact_advantage[s, a] - mean * m.scale[s]
+        m.exact_advantage[s, a] = if_available(m, s, a, advantage, 0.0)
 
 
 def log_policy(m: Run, s: int, a: int, log_total: Lanes) -> Lanes:

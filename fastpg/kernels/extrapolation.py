@@ -10,8 +10,9 @@ Nodes fall on multiples of a power of two, so that the runs of a batch mostly sh
 """
 
 from fastpg.kernels.evaluation import Direct, find_advantage, visit
+from fastpg.kernels.hints import unroll
 from fastpg.kernels.lanes import Lanes, Mask, any_lane, maximum, minimum, where
-from fastpg.kernels.parts import Array, Run, given, hook, scratch, state
+from fastpg.kernels.parts import Alias, Array, Hook, Run, formula, given, hook, scratch, state
 
 UNDERFLOW = 1e-300
 # With entropy the cost is a difference, with a rounding error of a few eps * tau.
@@ -38,6 +39,12 @@ class Extrapolated(Direct):
     ages = scratch("depth")
     step_cost = scratch("S")
 
+    tabulate = Hook()
+
+    @formula("S", "A")
+    def predicted_future(m: Run, s: int, a: int) -> Lanes:
+        return continued(m, m.past_future, s * m.A + a)
+
     @hook
     def start(m: Run) -> None:
         m.rest, m.stride = m.depth, 1.0
@@ -48,8 +55,7 @@ class Extrapolated(Direct):
         resting = m.rest > 0.0
         missed = resting
         if any_lane(~resting):
-            predict(m, False)
-            missed = resting | (count_misses(m) > 0.0)
+            missed = resting | (predict(m) > 0.0)
         due = missed | (m.t >= m.next_node)
         if any_lane(due):
             factored = m.solve_node(due, resting)
@@ -57,14 +63,15 @@ class Extrapolated(Direct):
                 add_node(m, due & (m.rest <= m.depth))
             plan_next_node(m, due, missed & ~resting, factored)
             if any_lane(~due):
-                predict(m, due)
-        find_advantage(m)
+                predict_again(m, due)
+            for s in range(m.S):
+                find_advantage(m, m.future, s)
 
     def solve_node(m: Run, due: Mask, resting: Mask) -> Mask:
         """Solve in the runs that are `due`; return those that needed a factorisation."""
-        m.evaluate_exactly()
-        if m.needs_occupancy:
-            find_flow(m, True)
+        m.solve_values()
+        m.solve_occupancy()
+        m.look_ahead()
         return due
 
     def factored(m: Run) -> Run:
@@ -74,45 +81,106 @@ class Extrapolated(Direct):
 
 
 class ExtrapolatedOccupancy:
-    flow = scratch("S", "A")  # gamma d(s) pi(a|s)
     past_occupancy = state("depth", "S")
     past_flow = state("depth", "SA")
+    node_flow = Alias("flow")
+
+    @formula("S", "A")
+    def predicted_flow(m: Run, s: int, a: int) -> Lanes:
+        return continued(m, m.past_flow, s * m.A + a)
+
+    @formula("S", "A")
+    def flow(m: Run, s: int, a: int) -> Lanes:
+        """gamma d(s) pi(a|s)."""
+        return (m.gamma * m.scale[s] * m.exact_occupancy[s]) * m.weight[s, a]
 
 
-def find_flow(m: Run, active: Mask) -> None:
-    for s in range(m.S):
-        leaving = m.gamma * m.scale[s] * m.exact_occupancy[s]
-        for a in range(m.A):
-            m.flow[s, a] = where(active, leaving * m.weight[s, a], m.flow[s, a])
+class Tabulated:
+    """A run that is alone evaluates its polynomials in loops of their own, which vectorise."""
+
+    predicted_future = Alias("future")
+    predicted_flow = Alias("exact_advantage")  # free for now, and already in the cache
+
+    @hook
+    def tabulate(m: Run) -> None:
+        for i in range(m.SA):
+            m.future[i] = continued(m, m.past_future, i)
+            if m.needs_occupancy:
+                m.predicted_flow[i] = continued(m, m.past_flow, i)
 
 
-def predict(m: Run, keep: Mask) -> None:
-    """Set the solution to the polynomials' values, except in the runs of `keep`."""
+def continued(m: Run, past: Array, i: int) -> Lanes:
+    """The value at this step of the polynomial through entry i of the nodes."""
+    unroll()
+    value = past[m.depth - 1, i]
+    for k in range(m.depth - 2, -1, -1):
+        value = value * m.ages[k] + past[k, i]
+    return value
+
+
+def predicted_deficit(m: Run, s: int) -> Lanes:
+    # The zero carries a diverged policy's NaN, which no test of a residual would notice.
+    return maximum(0.0, continued(m, m.past_deficit, s)) + 0.0 * m.step_cost[s]
+
+
+def find_ages(m: Run) -> None:
     for k in range(m.depth):
         m.ages[k] = m.t - m.node_times[k]
     if m.depth > 5:
         m.ages[4] = m.ages[4] * m.sixth_node
-    continue_past(m, m.past_deficit, m.deficit, keep)
-    continue_past(m, m.past_future, m.future, keep)
+
+
+def predict(m: Run) -> Lanes:
+    """Evaluate by the polynomials. The result is positive if some state's residual is too large."""
+    find_ages(m)
+    m.tabulate()
+    misses = 0.0
     for s in range(m.S):
-        # The zero carries a diverged policy's NaN, which no test of a residual would notice.
-        m.deficit[s] = maximum(0.0, m.deficit[s]) + 0.0 * m.step_cost[s]
+        misses += where(predict_state(m, s) > UNDERFLOW, 1.0, 0.0)
+    return misses
+
+
+def predict_state(m: Run, s: int) -> Lanes:
+    """Return by how much the state's residuals exceed their limits.
+
+    The occupancy is (1-gamma) mu + P^T flow by construction, so it passes if each entry of the flow
+    is what that occupancy and this policy make it.
+    """
+    if m.few_actions:
+        unroll()
+    excess = 0.0
     if m.needs_occupancy:
-        continue_past(m, m.past_occupancy, m.exact_occupancy, keep)
+        m.exact_occupancy[s] = continued(m, m.past_occupancy, s)
+        for a in range(m.A):
+            flow = m.predicted_flow[s, a]
+            excess = maximum(abs(m.flow[s, a] - flow) - m.tolerance * flow, excess)
+    # Unless an estimator reads it, the future is never stored: the advantage replaces it.
+    future = m.future if m.estimates else m.exact_advantage
+    for a in range(m.A):
+        future[s, a] = m.predicted_future[s, a]
+    m.deficit[s] = predicted_deficit(m, s)
+    excess = maximum(abs(deficit_residual(m, future, s)) - deficit_limit(m, s), excess)
+    find_advantage(m, future, s)
+    return excess
 
 
-def continue_past(m: Run, past: Array, x: Array, keep: Mask) -> None:
-    for i in range(past.shape[1]):
-        value = past[m.depth - 1, i]
-        for k in range(m.depth - 2, -1, -1):
-            value = value * m.ages[k] + past[k, i]
-        x[i] = where(keep, x[i], value)
+def predict_again(m: Run, keep: Mask) -> None:
+    """Undo a node's solve, except in the runs of `keep`."""
+    find_ages(m)
+    for s in range(m.S):
+        m.deficit[s] = where(keep, m.deficit[s], predicted_deficit(m, s))
+        if m.needs_occupancy:
+            m.exact_occupancy[s] = where(
+                keep, m.exact_occupancy[s], continued(m, m.past_occupancy, s)
+            )
+    for i in range(m.SA):
+        m.future[i] = where(keep, m.future[i], continued(m, m.past_future, i))
 
 
-def deficit_residual(m: Run, s: int) -> Lanes:
+def deficit_residual(m: Run, future: Array, s: int) -> Lanes:
     ahead = 0.0
     for a in range(m.A):
-        ahead = ahead + m.weight[s, a] * m.future[s, a]
+        ahead = ahead + m.weight[s, a] * future[s, a]
     return (m.step_cost[s] - m.deficit[s]) + (m.gamma * m.scale[s]) * ahead
 
 
@@ -123,27 +191,6 @@ def deficit_limit(m: Run, s: int) -> Lanes:
     return m.tolerance * m.deficit[s] + UNDERFLOW
 
 
-def count_misses(m: Run) -> Lanes:
-    """Positive if some state's residual is too large.
-
-    The occupancy is (1-gamma) mu + P^T flow by construction, so it passes if each entry of the flow
-    is what that occupancy and this policy make it.
-    """
-    if m.needs_occupancy:
-        flow = m.exact_advantage  # free for now, and already in the cache
-        continue_past(m, m.past_flow, flow, False)
-    misses = 0.0
-    for s in range(m.S):
-        excess = abs(deficit_residual(m, s)) - deficit_limit(m, s)
-        if m.needs_occupancy:
-            leaving = m.gamma * m.scale[s] * m.exact_occupancy[s]
-            for a in range(m.A):
-                error = abs(leaving * m.weight[s, a] - flow[s, a])
-                excess = maximum(error - m.tolerance * flow[s, a], excess)
-        misses += where(excess > UNDERFLOW, 1.0, 0.0)
-    return misses
-
-
 def add_node(m: Run, active: Mask) -> None:
     for k in range(m.depth):
         m.ages[k] = 1.0 / (m.t - m.node_times[k])
@@ -151,7 +198,7 @@ def add_node(m: Run, active: Mask) -> None:
     extend_past(m, m.past_future, m.future, active)
     if m.needs_occupancy:
         extend_past(m, m.past_occupancy, m.exact_occupancy, active)
-        extend_past(m, m.past_flow, m.flow, active)
+        extend_past(m, m.past_flow, m.node_flow, active)
     for k in range(m.depth - 1, 0, -1):
         m.node_times[k] = where(active, m.node_times[k - 1], m.node_times[k])
     m.node_times[0] = where(active, m.t, m.node_times[0])

@@ -6,6 +6,7 @@ is then accurate relative to itself, even where states differ by 60 orders. Pivo
 that.
 """
 
+from fastpg.kernels.hints import forget, unroll
 from fastpg.kernels.parts import Array, Run, scratch, shared
 
 
@@ -14,13 +15,31 @@ def lapack_lu(routine: int, size: int, matrix: Array, pivots: Array) -> None:
     raise NotImplementedError("only compiled code can call LAPACK by address")
 
 
-def fill_matrix(m: Run) -> None:
-    """lu = M."""
-    for s in range(m.S):
-        for j in range(m.S):
-            m.lu[s, j] = 0.0
-        m.lu[s, s] = 1.0
-        m.spread(s, m.lu, s * m.S)
+def eliminate(m: Run) -> None:
+    """Factor `lu` in place, row by row. Four earlier rows are subtracted for each store."""
+    if m.tiny:
+        unroll()
+    lu = m.lu
+    for i in range(m.S):
+        for block in range(i // 4):
+            k = 4 * block
+            l0 = lu[i, k]
+            l1 = lu[i, k + 1] - l0 * lu[k, k + 1]
+            l2 = lu[i, k + 2] - l0 * lu[k, k + 2] - l1 * lu[k + 1, k + 2]
+            l3 = lu[i, k + 3] - l0 * lu[k, k + 3] - l1 * lu[k + 1, k + 3] - l2 * lu[k + 2, k + 3]
+            lu[i, k + 1], lu[i, k + 2], lu[i, k + 3] = l1, l2, l3
+            for j in range(k + 4, m.S):
+                near = lu[i, j] - l0 * lu[k, j] - l1 * lu[k + 1, j]
+                lu[i, j] = near - l2 * lu[k + 2, j] - l3 * lu[k + 3, j]
+        for k in range(i - i % 4, i):
+            below = lu[i, k]
+            for j in range(k + 1, m.S):
+                lu[i, j] = lu[i, j] - below * lu[k, j]
+        lu[i, i] = inverse = 1.0 / lu[i, i]
+        for j in range(i + 1, m.S):
+            lu[i, j] = lu[i, j] * inverse
+        if m.S > 6:
+            forget()
 
 
 class DenseFactors:
@@ -29,20 +48,14 @@ class DenseFactors:
     lu = scratch("S", "S")
 
     def factor(m: Run) -> None:
-        fill_matrix(m)
-        lu = m.lu
-        for k in range(m.S):
-            inverse = 1.0 / lu[k, k]
-            lu[k, k] = inverse
-            for j in range(k + 1, m.S):
-                lu[k, j] = lu[k, j] * inverse
-            for i in range(k + 1, m.S):
-                below = lu[i, k]
-                for j in range(k + 1, m.S):
-                    lu[i, j] = lu[i, j] - below * lu[k, j]
+        m.fill_matrix()
+        forget()
+        eliminate(m)
 
     def solve(m: Run, x: Array) -> None:
         """x = M^-1 x."""
+        if m.tiny:
+            unroll()
         for i in range(m.S):
             total = x[i]
             for j in range(i):
@@ -50,12 +63,14 @@ class DenseFactors:
             x[i] = total * m.lu[i, i]
         for i in range(m.S - 2, -1, -1):
             total = x[i]
-            for j in range(i + 1, m.S):
+            for j in range(m.S - 1, i, -1):
                 total -= m.lu[i, j] * x[j]
             x[i] = total
 
     def solve_transposed(m: Run, x: Array) -> None:
         """x = M^-T x."""
+        if m.tiny:
+            unroll()
         for i in range(m.S - 1):
             known = x[i]
             for j in range(i + 1, m.S):
@@ -74,7 +89,7 @@ class LapackFactors(DenseFactors):
     pivots = scratch("S")
 
     def factor(m: Run) -> None:
-        fill_matrix(m)
+        m.fill_matrix()
         lapack_lu(m.dgetrf[0], m.S, m.lu, m.pivots)
         for k in range(m.S):
             m.lu[k, k] = 1.0 / m.lu[k, k]

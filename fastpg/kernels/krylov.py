@@ -36,8 +36,7 @@ class Krylov:
     def solve(m: Run, x: Array) -> None:
         copy(x, m.rhs)
         converge(m, False)
-        for s in range(m.S):
-            x[s] = m.solution[s]
+        copy(m.solution, x)
 
     def solve_transposed(m: Run, x: Array) -> None:
         copy(x, m.rhs)

@@ -64,7 +64,7 @@ def search_row(cumulative: Array, row: Lanes, x: Lanes) -> Lanes:
         return search(cumulative, row * count, 1.0 * count, count, x)
     passed = 0.0
     for k in range(count - 1):
-        passed = passed + where(cumulative[row, k] <= x, 1.0, 0.0)
+        passed = where(cumulative[row, k] <= x, k + 1.0, passed)
     return passed
 
 

@@ -10,9 +10,9 @@ from fastpg.kernels.arrays import copy
 from fastpg.kernels.extrapolation import (
     UNDERFLOW,
     Extrapolated,
+    ExtrapolatedOccupancy,
     deficit_limit,
     deficit_residual,
-    find_flow,
 )
 from fastpg.kernels.lanes import Lanes, Mask, any_lane, maximum, where
 from fastpg.kernels.parts import Array, Run, given, hook, scratch, state
@@ -47,6 +47,18 @@ class Refined(Extrapolated):
         m.solve(m.deficit_fix)
         if m.needs_occupancy:
             m.solve_transposed(m.occupancy_fix)
+
+
+class RefinedOccupancy(ExtrapolatedOccupancy):
+    """A node's flow is the one that its occupancy was last computed from."""
+
+    node_flow = scratch("S", "A")
+
+
+def find_flow(m: Run, active: Mask) -> None:
+    for s in range(m.S):
+        for a in range(m.A):
+            m.node_flow[s, a] = where(active, m.flow[s, a], m.node_flow[s, a])
 
 
 def refine(m: Run, trying: Mask) -> Mask:
@@ -85,7 +97,7 @@ def find_residuals(m: Run) -> Lanes:
         m.look_ahead()
     worst = 0.0
     for s in range(m.S):
-        m.deficit_fix[s] = residual = deficit_residual(m, s)
+        m.deficit_fix[s] = residual = deficit_residual(m, m.future, s)
         worst = maximum(abs(residual) / deficit_limit(m, s), worst)
         if m.needs_occupancy:
             residual = (m.inflow[s] - m.exact_occupancy[s]) + (1.0 - m.gamma) * m.mu[s]

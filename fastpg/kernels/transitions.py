@@ -1,10 +1,12 @@
 """Passes over the transition probabilities, dense or sparse.
 
 `look_ahead` computes future[s, a] = sum_j P(j|s,a) deficit[j]. `sweep` does the same and, in the
-same pass, inflow[j] = sum_{s,a} P(j|s,a) flow[s, a]. `spread` adds -sum_a P(.|s,a) discounted[s, a]
-to a row.
+same pass, inflow[j] = sum_{s,a} P(j|s,a) node_flow[s, a].
+`fill_matrix` sets lu = I - gamma P_pi, where discounted[s, a] = gamma pi(a|s).
 """
 
+from fastpg.kernels.hints import forget, unroll
+from fastpg.kernels.lanes import Lanes
 from fastpg.kernels.parts import Array, Run, given, scratch, shared
 
 
@@ -39,7 +41,13 @@ class Dense:
             v0, v1, v2, v3 = v[j], v[j + 1], v[j + 2], v[j + 3]
             in0, in1, in2, in3 = 0.0, 0.0, 0.0, 0.0
             for i in range(m.SA):
-                p0, p1, p2, p3, flow = p[j, i], p[j + 1, i], p[j + 2, i], p[j + 3, i], m.flow[i]
+                p0, p1, p2, p3, flow = (
+                    p[j, i],
+                    p[j + 1, i],
+                    p[j + 2, i],
+                    p[j + 3, i],
+                    m.node_flow[i],
+                )
                 m.future[i] = m.future[i] + p0 * v0 + p1 * v1 + p2 * v2 + p3 * v3
                 in0 += p0 * flow
                 in1 += p1 * flow
@@ -47,12 +55,50 @@ class Dense:
                 in3 += p3 * flow
             m.inflow[j], m.inflow[j + 1], m.inflow[j + 2], m.inflow[j + 3] = in0, in1, in2, in3
 
-    def spread(m: Run, s: int, row: Array, first: int) -> None:
+    def fill_matrix(m: Run) -> None:
         for j in range(m.S):
-            entry = row[first + j]
-            for a in range(m.A):
-                entry = entry - m.arrivals[j, s * m.A + a] * m.discounted[s, a]
-            row[first + j] = entry
+            for s in range(m.S):
+                m.lu[s, j] = minus_transition(m, s, j)
+            m.lu[j, j] = m.lu[j, j] + 1.0
+
+
+def minus_transition(m: Run, s: int, j: int) -> Lanes:
+    """-gamma P_pi(j|s)."""
+    if m.few_actions:
+        unroll()
+    entry = 0.0
+    for a in range(m.A):
+        entry = entry - m.arrivals[j, s * m.A + a] * m.discounted[s, a]
+    return entry
+
+
+class Tiny:
+    """The sums of `Dense`, in the order that suits a deficit which fits in registers."""
+
+    def fill_matrix(m: Run) -> None:
+        for s in range(m.S):
+            fill_row(m, s)
+
+    def look_ahead(m: Run) -> None:
+        forget()
+        for i in range(m.SA):
+            m.future[i] = expected_deficit(m, i)
+        forget()
+
+
+def fill_row(m: Run, s: int) -> None:
+    unroll()
+    for j in range(m.S):
+        m.lu[s, j] = minus_transition(m, s, j)
+    m.lu[s, s] = m.lu[s, s] + 1.0
+
+
+def expected_deficit(m: Run, i: int) -> Lanes:
+    unroll()
+    future = 0.0
+    for j in range(m.S):
+        future = future + m.arrivals[j, i] * m.deficit[j]
+    return future
 
 
 class SharedDense(Dense):
@@ -81,12 +127,18 @@ class Sparse:
         for j in range(m.S):
             m.inflow[j] = 0.0
         for i in range(m.SA):
-            future, flow = 0.0, m.flow[i]
+            future, flow = 0.0, m.node_flow[i]
             for k in range(m.row_start[i], m.row_start[i + 1]):
                 j, chance = m.successor[k], m.chance[k]
                 future = future + chance * m.deficit[j]
                 m.inflow[j] = m.inflow[j] + chance * flow
             m.future[i] = future
+
+    def fill_matrix(m: Run) -> None:
+        for s in range(m.S):
+            for j in range(m.S):
+                m.lu[s, j] = 1.0 if j == s else 0.0
+            m.spread(s, m.lu, s * m.S)
 
     def spread(m: Run, s: int, row: Array, first: int) -> None:
         for i in range(s * m.A, (s + 1) * m.A):

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from fastpg.kernels.lanes import any_lane, maximum, where
-from fastpg.kernels.parts import Array, Run, given, scratch, state
+from fastpg.kernels.arrays import copy
+from fastpg.kernels.lanes import Lanes, any_lane, maximum, where
+from fastpg.kernels.parts import Run, given, scratch, state
 from fastpg.kernels.softmax import if_available
 from fastpg.methods.component import Runs
 from fastpg.methods.estimators import GuessedQ, Guessing
@@ -74,27 +75,45 @@ class Regression(GuessedQ):
     fitter = given("E", "points")  # from values at the points to the weighted least-squares fit
     observed = scratch("points")
     coefficients = scratch("E")
+    fitted = scratch("S", "A")
     exact_q = scratch("S", "A")
     feature_error = state()
+    rewound = scratch(4, kind="bits")
 
-    def guess_q(m: Run) -> None:
+    def guess_q(m: Run, s: int, a: int) -> Lanes:
+        return m.fitted[s, a]
+
+    def learn(m: Run) -> None:
         measure_feature_error(m)
         prepare_draws(m)
         for point in range(m.points):
-            active, total = m.design_pair[point] >= 0.0, 0.0
-            for _ in range(m.rollouts if any_lane(active) else 0):
-                pair, discount = maximum(m.design_pair[point], 0.0), 1.0
-                total = total + m.draw_reward(pair, active)
-                if not m.bandit:
-                    for _ in range(m.rollout_steps - 1):
-                        pair = m.draw_pair(m.draw_successor(pair, active), active)
-                        discount = discount * m.gamma
-                        total = total + discount * m.draw_soft_reward(pair, active)
-            m.observed[point] = where(active, total / m.rollouts, 0.0)
-        fit(m, m.guess)
+            active = m.design_pair[point] >= 0.0
+            m.observed[point] = 0.0
+            if any_lane(active):
+                # A draw without a mask is faster, so the other runs draw too, and then rewind.
+                copy(m.generator, m.rewound)
+                mean = roll_out(m, maximum(m.design_pair[point], 0.0))
+                m.observed[point] = where(active, mean, 0.0)
+                for k in range(4):
+                    m.generator[k] = where(active, m.generator[k], m.rewound[k])
+        fit(m)
 
 
-def fit(m: Run, out: Array) -> None:
+def roll_out(m: Run, first: Lanes) -> Lanes:
+    """The mean discounted return from the pair `first`."""
+    total = 0.0
+    for _ in range(m.rollouts):
+        pair, discount = first, 1.0
+        total = total + m.draw_reward(pair, True)
+        if not m.bandit:
+            for _ in range(m.rollout_steps - 1):
+                pair = m.draw_pair(m.draw_successor(pair, True), True)
+                discount = discount * m.gamma
+                total = total + discount * m.draw_soft_reward(pair, True)
+    return total / m.rollouts
+
+
+def fit(m: Run) -> None:
     for k in range(m.E):
         total = 0.0
         for point in range(m.points):
@@ -104,7 +123,7 @@ def fit(m: Run, out: Array) -> None:
         total = 0.0
         for k in range(m.E):
             total += m.design_features[i, k] * m.coefficients[k]
-        out[i] = total
+        m.fitted[i] = total
 
 
 def measure_feature_error(m: Run) -> None:
@@ -114,10 +133,10 @@ def measure_feature_error(m: Run) -> None:
             m.exact_q[s, a] = m.real_q[s, a]
     for point in range(m.points):
         m.observed[point] = m.exact_q[maximum(m.design_pair[point], 0.0)]
-    fit(m, m.guess)
+    fit(m)
     for s in range(m.S):
         for a in range(m.A):
-            error = if_available(m, s, a, abs(m.guess[s, a] - m.exact_q[s, a]), 0.0)
+            error = if_available(m, s, a, abs(m.fitted[s, a] - m.exact_q[s, a]), 0.0)
             m.feature_error = maximum(error, m.feature_error)
 
 
@@ -132,6 +151,13 @@ class GDesign(WithFeatures, Guessing):
         d = self.width(shape)
         points = min(shape.states * shape.actions, d * (d + 1) // 2)
         return {"E": d, "points": points, "rollouts": self.rollouts, "rollout_steps": self.horizon}
+
+    @property
+    def needs_values(self) -> bool:
+        return True  # for `feature_error`
+
+    def draws(self, shape: Shape, gamma: float) -> float:
+        return self.sizes(shape)["points"] * self.rollouts * self.horizon
 
     def inputs(self, runs: Runs) -> dict[str, Any]:
         available = runs.available.reshape(len(runs.problems), -1, 1)

@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
+from fastpg.kernels.hints import unroll
 from fastpg.kernels.lanes import Lanes, maximum, minimum, where
 from fastpg.kernels.parts import Alias, Run, formula, given, hook, scratch, state
 from fastpg.kernels.random import Generator, uniform
@@ -20,10 +21,17 @@ from fastpg.schema import ANY_CASE, Count, NonNegative, Positive
 class Estimator(Component):
     samples: ClassVar[bool] = False
     """Whether it draws from the problem."""
+    exact_occupancy: ClassVar[bool] = True
+    """Whether the update sees the true occupancy."""
 
-    def needs_evaluation(self, reads_occupancy: bool) -> bool:
-        """Whether each step must evaluate the policy exactly."""
-        return True
+    @property
+    def needs_values(self) -> bool:
+        """Whether each step needs the policy's exact values."""
+        return not self.samples
+
+    def draws(self, shape: Shape, gamma: float) -> float:
+        """About how many transitions it samples in a step."""
+        return 0
 
 
 class Exact(Estimator):
@@ -34,6 +42,7 @@ class Exact(Estimator):
         occupancy = Alias("exact_occupancy")
         slope = Alias("exact_slope")
 
+        @formula()
         def q_error(m: Run) -> Lanes:
             return 0.0
 
@@ -47,6 +56,8 @@ class RealValues:
 
     @formula("S", "A")
     def real_q(m: Run, s: int, a: int) -> Lanes:
+        if m.bandit:
+            return m.optimal_value[s] - m.loss[s, a]
         return m.optimal_value[s] - m.loss[s, a] - m.gamma * (m.future[s, a] - m.entropy_shift)
 
     @formula()
@@ -58,13 +69,19 @@ class RealValues:
 
 
 class GuessedQ(RealValues):
-    """An estimator that fills `guess` with q^, and keeps the exact occupancy."""
+    """An estimator that gives q^ by `guess_q`, and keeps the exact occupancy."""
 
-    guess = scratch("S", "A")
-    advantage = scratch("S", "A")
+    guess = scratch("S", "A")  # q^ - tau log pi, up to a constant in each state
+    lead_guess = scratch("S")
+    mean_guess = scratch("S")  # relative to the lead's
+    q_error = scratch()
     occupancy = Alias("exact_occupancy")
     q_floor = given()
     q_ceiling = given()
+
+    @formula("S", "A")
+    def advantage(m: Run, s: int, a: int) -> Lanes:
+        return if_available(m, s, a, (m.guess[s, a] - m.lead_guess[s]) - m.mean_guess[s], 0.0)
 
     @formula("S", "A")
     def slope(m: Run, s: int, a: int) -> Lanes:
@@ -72,30 +89,36 @@ class GuessedQ(RealValues):
 
     @hook
     def estimate(m: Run) -> None:
-        m.guess_q()
-        for s in range(m.S):
-            lead = 0.0
-            for a in range(m.A):
-                q = m.guess[s, a]
-                if m.clips:
-                    m.guess[s, a] = q = maximum(m.q_floor, minimum(m.q_ceiling, q))
-                if m.entropic:
-                    q = q - m.tau * (m.logit[s, a] - m.lead_logit[s])
-                m.advantage[s, a] = q
-                lead = where(m.lead[s] == a, q, lead)
-            mean = 0.0
-            for a in range(m.A):
-                mean += m.pi[s, a] * (m.advantage[s, a] - lead)
-            for a in range(m.A):
-                m.advantage[s, a] = if_available(m, s, a, (m.advantage[s, a] - lead) - mean, 0.0)
-
-    def q_error(m: Run) -> Lanes:
+        m.learn()
         worst = 0.0
         for s in range(m.S):
-            for a in range(m.A):
-                error = if_available(m, s, a, abs(m.guess[s, a] - m.real_q[s, a]), 0.0)
-                worst = maximum(error, worst)
-        return worst
+            worst = maximum(guess_state(m, s), worst)
+        m.q_error = worst
+
+    def learn(m: Run) -> None:
+        """What it does once per step, before `guess_q`."""
+
+
+def guess_state(m: Run, s: int) -> Lanes:
+    """Return the largest error of q^ in this state, if that is tracked."""
+    if m.few_actions:
+        unroll()
+    lead = worst = 0.0
+    for a in range(m.A):
+        q = m.guess_q(s, a)
+        if m.clips:
+            q = maximum(m.q_floor, minimum(m.q_ceiling, q))
+        if m.tracks_values:
+            worst = maximum(if_available(m, s, a, abs(q - m.real_q[s, a]), 0.0), worst)
+        if m.entropic:
+            q = q - m.tau * (m.logit[s, a] - m.lead_logit[s])
+        m.guess[s, a] = q
+        lead = where(m.lead[s] == a, q, lead)
+    mean = 0.0
+    for a in range(m.A):
+        mean += m.weight[s, a] * (m.guess[s, a] - lead)
+    m.lead_guess[s], m.mean_guess[s] = lead, mean * m.scale[s]
+    return worst
 
 
 class Guessing(Estimator):
@@ -108,10 +131,8 @@ class Guessing(Estimator):
 class FreshError(GuessedQ, Generator):
     epsilon = given(source="estimator.epsilon")
 
-    def guess_q(m: Run) -> None:
-        for s in range(m.S):
-            for a in range(m.A):
-                m.guess[s, a] = m.real_q[s, a] + m.error(s, a)
+    def guess_q(m: Run, s: int, a: int) -> Lanes:
+        return m.real_q[s, a] + m.error(s, a)
 
     def error(m: Run, s: int, a: int) -> Lanes:
         return m.epsilon * (2.0 * uniform(m, True) - 1.0)
@@ -158,7 +179,10 @@ class TD(Guessing):
         def start(m: Run) -> None:
             m.position = m.draw_start(True)
 
-        def guess_q(m: Run) -> None:
+        def guess_q(m: Run, s: int, a: int) -> Lanes:
+            return m.critic[s, a]
+
+        def learn(m: Run) -> None:
             prepare_draws(m)
             for _ in range(m.batch):
                 pair = m.draw_pair(m.position, True)
@@ -169,8 +193,6 @@ class TD(Guessing):
                     stays = uniform(m, True) < m.gamma
                     m.position = where(stays, successor, m.draw_start(True))
                 m.critic[pair] = m.critic[pair] + m.alpha * (target - m.critic[pair])
-            for i in range(m.SA):
-                m.guess[i] = m.critic[i]
 
     label, kernels, samples = "td", (Kernel,), True
     batch: Count = 1
@@ -179,8 +201,8 @@ class TD(Guessing):
     def sizes(self, shape: Shape) -> dict[str, int]:
         return {"batch": self.batch}
 
-    def needs_evaluation(self, reads_occupancy: bool) -> bool:
-        return reads_occupancy
+    def draws(self, shape: Shape, gamma: float) -> float:
+        return self.batch
 
 
 def critic_value(m: Run, s: Lanes) -> Lanes:

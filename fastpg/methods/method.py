@@ -13,17 +13,29 @@ from fastpg.errors import InputError, suggest
 from fastpg.methods.component import Runs, by_label
 from fastpg.methods.design import GDesign
 from fastpg.methods.estimators import TD, Estimator, Exact, Noisy
+from fastpg.methods.line_search import Armijo, LogArmijo
 from fastpg.methods.network import MLP
 from fastpg.methods.policies import Escort, FeaturePolicy, LogLinear, Policy, Simplex, Softmax
 from fastpg.methods.reinforce import Reinforce
 from fastpg.methods.rule import TRIALS, Rule
 from fastpg.methods.rules import RULES, pg
-from fastpg.methods.schedules import ETA_SCHEDULES, TAU_SCHEDULES, Armijo, Decay, Schedule
+from fastpg.methods.schedules import (
+    ConstantEta,
+    ConstantTau,
+    Decay,
+    Geometric,
+    Halving,
+    Power,
+    Schedule,
+    TwoStage,
+)
 from fastpg.methods.starts import Start
 from fastpg.problems.stack import Shape
 from fastpg.problems.userfile import load_function
 from fastpg.schema import NonNegative, Table, choose
 
+ETA_SCHEDULES = by_label(ConstantEta, Power, Geometric, Armijo, LogArmijo)
+TAU_SCHEDULES = by_label(ConstantTau, TwoStage, Halving, Decay)
 POLICIES = by_label(Softmax, LogLinear, MLP, Escort)
 ESTIMATORS = by_label(Exact, Noisy, Reinforce, TD, GDesign)
 KEYS = ("kind", "name", "eta", "tau", "barrier", "init", "policy", "estimator")
@@ -109,17 +121,25 @@ class Method:
         """Whether it aims at the soft optimum of one temperature."""
         return self.tau.structure() == ("constant", True)
 
+    @property
+    def estimates(self) -> bool:
+        return not isinstance(self.estimator, Exact)
+
+    @property
+    def searches(self) -> bool:
+        return isinstance(self.eta, Armijo)
+
     @cached_property
     def features(self) -> set[str]:
         """How it departs from plain tabular ascent on exact values with constant numbers."""
         present = {
             self.policy.label: self.policy.label != "softmax",
-            self.estimator.label: self.estimator.label != "exact",
-            "estimate": self.estimator.label != "exact",
+            self.estimator.label: self.estimates,
+            "estimate": self.estimates,
             "tau": self.entropic,
             "scheduled tau": self.entropic and not self.soft,
             "scheduled eta": self.eta.label != "constant",
-            "line search": isinstance(self.eta, Armijo),
+            "line search": self.searches,
             "barrier": self.barrier > 0,
         }
         return {name for name, holds in present.items() if holds}
@@ -127,7 +147,7 @@ class Method:
     @property
     def tries_points(self) -> bool:
         """Whether it values points other than the iterate."""
-        return self.rule.reads(*TRIALS) or "line search" in self.features
+        return self.rule.reads(*TRIALS) or self.searches
 
     def _refusals(self) -> dict[str, str]:
         rule, refused = self.rule, {}
@@ -142,7 +162,7 @@ class Method:
         if self.tries_points:
             refused["barrier"] = "trial points are valued without the barrier"
             refused["scheduled tau"] = "trial points need one fixed objective"
-        if rule.reads("grad_at") or "line search" in self.features:
+        if rule.reads("grad_at") or self.searches:
             refused[self.estimator.label] = "trial points are valued exactly"
         if isinstance(self.tau, Decay):
             reason = "the decay schedule rescales tabular logits"

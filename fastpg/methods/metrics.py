@@ -21,10 +21,12 @@ class Metric:
     measure: Function
     needs: frozenset[str]
     """Of "values", "gaps", "soft_gaps" and "occupancy": what must be fresh when it is measured."""
-    part: type | None
+    part: type | None = None
     """The fields that it uses. A `track` hook there runs at every step."""
-    rises: bool
+    rises: bool = False
     """Whether a target is reached from below."""
+    of_update: bool = False
+    """Whether it is known only after the update, as a searched step size is."""
 
     @property
     def tracks(self) -> bool:
@@ -35,9 +37,9 @@ METRICS: dict[str, Metric] = {}
 """In the order of their bits in a result file's `recorded`: add new ones at the end."""
 
 
-def metric(*needs: str, part: type | None = None, rises: bool = False) -> Callable[[Function], Any]:
+def metric(*needs: str, **traits: Any) -> Callable[[Function], Any]:
     def register(measure: Function) -> Function:
-        METRICS[measure.__name__] = Metric(measure, frozenset(needs), part, rises)
+        METRICS[measure.__name__] = Metric(measure, frozenset(needs), **traits)
         return measure
 
     return register
@@ -213,7 +215,7 @@ class WorstError:
 
     @hook
     def track(m: Run) -> None:
-        m.worst_error = maximum(m.worst_error, m.q_error())
+        m.worst_error = maximum(m.worst_error, m.q_error)
 
 
 @metric("values", part=WorstError)
@@ -294,7 +296,7 @@ def zeta(m: Run) -> Lanes:
     return sqrt(total)
 
 
-@metric()
+@metric(of_update=True)
 def step_size(m: Run) -> Lanes:
     """eta_t."""
     return m.eta

@@ -49,7 +49,8 @@ class Objective:
     def grad_at(m: Run, point: Array, out: Array) -> Lanes:
         """Write the exact gradient at theta = `point` to `out`, and return the gap there."""
         trial = visit(m, point)
-        trial.evaluate_afresh()
+        trial.solve_values()
+        trial.finish_evaluation()
         trial.pull_back(trial.exact_slope, out)
         return trial.objective_gap()
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastpg.errors import InputError
 from fastpg.kernels.elementary import exp, log
-from fastpg.kernels.lanes import Lanes, any_lane, maximum, sqrt, where
+from fastpg.kernels.lanes import Lanes, any_lane, maximum, where
 from fastpg.kernels.parts import Alias, Array, Run, formula, given, hook, scratch, state
 from fastpg.kernels.softmax import Weights, find_lead, if_available, tally
 from fastpg.methods.component import Component, Runs
@@ -17,11 +17,11 @@ from fastpg.problems.stack import Shape
 from fastpg.problems.theory import softmax
 from fastpg.schema import Positive
 
-DEPENDENT = 1e-10
-
 
 class Policy(Component):
     theta_shape: ClassVar[tuple[str, ...]] = ("S", "A")
+    weighs_itself: ClassVar[bool] = False
+    """Whether it brings its own weights, in place of a softmax of its logits."""
 
     def first_theta(self, start: Start, runs: Runs) -> np.ndarray:
         """theta at t = 1, unless the spec gives theta itself."""
@@ -80,6 +80,7 @@ class Escort(Policy):
         theta = state("S", "A")
         grad = scratch("S", "A")
         weight = scratch("S", "A")
+        lead_size = scratch("S")
         exponent = given(source="policy.p")
 
         @formula("S", "A")
@@ -87,20 +88,28 @@ class Escort(Policy):
             # A finite logit for theta = 0 keeps pi log pi at 0.
             return maximum(-1e300, m.exponent * log(abs(m.theta[s, a])))
 
+        @formula("S")
+        def lead_logit(m: Run, s: int) -> Lanes:
+            return m.exponent * log(m.lead_size[s])
+
+        @formula("S", "A")
+        def size(m: Run, s: int, a: int) -> Lanes:
+            return abs(m.theta[s, a])
+
         def weigh(m: Run) -> None:
             """(|theta| / max |theta|)^p, which for p = 2 needs no exp or log."""
+            squares = m.exponent == 2.0
             for s in range(m.S):
+                m.lead_size[s] = find_lead(m, m.size, s)
+                inverse = 1.0 / m.lead_size[s]
                 for a in range(m.A):
-                    m.weight[s, a] = abs(m.theta[s, a])
-                find_lead(m, m.weight, s)
-                inverse = 1.0 / m.lead_logit[s]
-                m.lead_logit[s] = m.exponent * log(m.lead_logit[s])
-                for a in range(m.A):
-                    ratio = if_available(m, s, a, m.weight[s, a] * inverse, 0.0)
-                    weight = ratio * ratio
-                    if any_lane(m.exponent != 2.0):
-                        weight = where(m.exponent == 2.0, weight, exp(m.exponent * log(ratio)))
-                    m.weight[s, a] = weight
+                    ratio = if_available(m, s, a, m.theta[s, a] * inverse, 0.0)
+                    m.weight[s, a] = ratio * ratio
+                for a in range(m.A if any_lane(~squares) else 0):
+                    power = if_available(
+                        m, s, a, exp(m.exponent * log(m.size[s, a] * inverse)), 0.0
+                    )
+                    m.weight[s, a] = where(squares, m.weight[s, a], power)
                 tally(m, s)
 
         weigh_afresh = weigh
@@ -111,7 +120,7 @@ class Escort(Policy):
                     theta = m.theta[s, a]
                     out[s, a] = where(theta == 0.0, 0.0, m.exponent * slope[s, a] / theta)
 
-    label, kernels = "escort", (Kernel,)
+    label, kernels, weighs_itself = "escort", (Kernel,), True
     p: Positive = 2.0
 
     def first_theta(self, start: Start, runs: Runs) -> np.ndarray:
@@ -168,58 +177,3 @@ class LogLinear(FeaturePolicy):
     def first_theta(self, start: Start, runs: Runs) -> np.ndarray:
         size = self.matrix(runs).shape[-1]
         return normals(runs, size) if start.label == "random" else np.zeros((1, size))
-
-
-class LeastSquares:
-    """The natural gradient of a log-linear policy, by modified Gram-Schmidt.
-
-    The normal equations would square a condition number that already grows like 1 / min pi.
-    """
-
-    natural_grad = scratch("D")
-    regressors = scratch("D1", "SA")  # weighted centred features; the last row is the advantage
-    projections = scratch("D", "D1")
-    first_size = scratch("D")
-
-    @hook
-    def find_directions(m: Run) -> None:
-        for s in range(m.S):
-            weigh_rows(m, s)
-        for k in range(m.D):
-            m.first_size[k] = overlap(m, k, k)
-        for k in range(m.D):
-            size = overlap(m, k, k)
-            inverse = where(size > DEPENDENT**2 * m.first_size[k], 1.0 / size, 0.0)
-            for j in range(k + 1, m.D1):
-                share = overlap(m, k, j) * inverse
-                m.projections[k, j] = share
-                for i in range(m.SA):
-                    m.regressors[j, i] = m.regressors[j, i] - share * m.regressors[k, i]
-        for k in range(m.D):
-            m.natural_grad[k] = m.projections[k, m.D]
-        for k in range(m.D - 1, 0, -1):
-            for j in range(k):
-                m.natural_grad[j] = m.natural_grad[j] - m.projections[j, k] * m.natural_grad[k]
-
-
-def weigh_rows(m: Run, s: int) -> None:
-    """Features are centred through the lead's, where 1 - pi would cancel."""
-    first = s * m.A
-    for a in range(m.A):
-        m.kept_slope[s, a] = root = sqrt(m.occupancy[s] * m.pi[s, a])
-        m.regressors[m.D, first + a] = root * m.horizon * m.advantage[s, a]
-    for k in range(m.D):
-        lead, mean = m.features[(m.lead[s] + first) * m.D + k], 0.0
-        for a in range(m.A):
-            mean += m.pi[s, a] * (m.features[first + a, k] - lead)
-        for a in range(m.A):
-            m.regressors[k, first + a] = m.kept_slope[s, a] * (
-                m.features[first + a, k] - lead - mean
-            )
-
-
-def overlap(m: Run, k: int, j: int) -> Lanes:
-    total = 0.0
-    for i in range(m.SA):
-        total += m.regressors[k, i] * m.regressors[j, i]
-    return total

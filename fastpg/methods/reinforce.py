@@ -55,6 +55,7 @@ class ScoreFunction(RealValues):
     def baseline(m: Run, s: Lanes) -> Lanes:
         return 0.0
 
+    @formula()
     def q_error(m: Run) -> Lanes:
         return nan
 
@@ -147,7 +148,7 @@ class MeanBaseline:
 class Reinforce(Estimator):
     """The score-function estimator, from sampled states, actions and returns."""
 
-    label, samples = "reinforce", True
+    label, samples, exact_occupancy = "reinforce", True, False
     batch: Count = 1
     baseline: Annotated[Literal["none", "value", "mean"], ANY_CASE] = "none"
 
@@ -158,5 +159,9 @@ class Reinforce(Estimator):
         baselines = {"none": part(), "value": ValueBaseline, "mean": MeanBaseline}
         return OneSample if self.batch == 1 else ManySamples, baselines[self.baseline]
 
-    def needs_evaluation(self, reads_occupancy: bool) -> bool:
+    @property
+    def needs_values(self) -> bool:
         return self.baseline == "value"
+
+    def draws(self, shape: Shape, gamma: float) -> float:
+        return 2 * self.batch / (1 - gamma)

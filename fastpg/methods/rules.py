@@ -8,7 +8,7 @@ import numpy as np
 
 from fastpg.errors import InputError
 from fastpg.kernels.arrays import copy, norm
-from fastpg.kernels.lanes import Lanes, any_lane, maximum, where
+from fastpg.kernels.lanes import Lanes, any_lane, maximum, minimum, where
 from fastpg.kernels.parts import Array, Function
 from fastpg.methods.rule import Rule, rule
 
@@ -100,12 +100,19 @@ def politex(theta: Array, advantage: Array, eta: Lanes) -> None:
 
 
 def project(x: Array, s: int) -> None:
-    """Project row s onto the simplex: raise a threshold until the excess over it sums to 1."""
-    top = -inf
-    for a in range(x.shape[1]):
+    """Project row s onto the simplex: raise a threshold until the excess over it sums to 1.
+
+    It starts from what the three largest entries alone would need.
+    """
+    top, second, third = x[s, 0], -inf, -inf
+    for a in range(1, x.shape[1]):
+        loser = minimum(x[s, a], top)
         top = maximum(x[s, a], top)
-    threshold = -1.0
-    while True:
+        third = maximum(minimum(loser, second), third)
+        second = maximum(loser, second)
+    two = (second - top) - 1.0
+    threshold = maximum(maximum(0.5 * two, (two + (third - top)) * (1 / 3)), -1.0)
+    while x.shape[1] > 3:
         total, count = 0.0, 0.0
         for a in range(x.shape[1]):
             above = x[s, a] - top > threshold
@@ -184,30 +191,24 @@ def spma(theta: Array, advantage: Array, eta: Lanes) -> None:
             theta[s, a] *= scale
 
 
-@rule(state=["w", "g", "phi", "g_phi"], theory=_pg_step)
+@rule(state=["w", "g"], theory=_pg_step)
 def nesterov(
-    theta: Array,
-    w: Array,
-    g: Array,
-    phi: Array,
-    g_phi: Array,
-    t: int,
-    eta: Lanes,
-    grad_at: Function,
+    theta: Array, w: Array, g: Array, t: int, eta: Lanes, gap_at: Function, grad_at: Function
 ) -> None:
     """Accelerated policy gradient: step from w, and keep the momentum only if it does not hurt."""
     if t == 1:
         copy(theta, w)
-        grad_at(theta, g)
+        grad_at(w, g)
     step, momentum = eta * (t / (2 * (t + 1))), (t - 1) / (t + 2)
     for i in range(theta.size):
         new = w[i] + step * g[i]
-        phi[i] = new + momentum * (new - theta[i])
+        w[i] = new + momentum * (new - theta[i])
         theta[i] = new
-    helps = grad_at(phi, g_phi) <= grad_at(theta, g)
-    for i in range(theta.size):
-        w[i] = where(helps, phi[i], theta[i])
-        g[i] = where(helps, g_phi[i], g[i])
+    helps = grad_at(w, g) <= gap_at(theta)
+    if any_lane(~helps):
+        for i in range(theta.size):
+            w[i] = where(helps, w[i], theta[i])
+        grad_at(w, g)
 
 
 RULES: dict[str, Rule] = {name: each for name, each in globals().items() if isinstance(each, Rule)}

@@ -4,21 +4,22 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
-from fastpg.kernels.arrays import norm
-from fastpg.kernels.elementary import exp, log, log_normal
-from fastpg.kernels.lanes import Lanes, Mask, any_lane, minimum, where
+from fastpg.kernels.elementary import exp, log_normal
+from fastpg.kernels.lanes import Lanes, Mask, minimum, where
 from fastpg.kernels.parts import Run, formula, given, hook, scratch, state
-from fastpg.methods.component import Component, by_label
+from fastpg.methods.component import Component
 from fastpg.schema import NonNegative, Positive, Real
 
 NEVER = 2.0**51
 ROUNDING = 2.0**-50
-Fraction = Annotated[Real, Field(gt=0, lt=1)]
 Growth = Annotated[Real, Field(ge=1)]
 
 
 class Schedule(Component):
     """A value of eta or tau for each t."""
+
+    leaps: ClassVar[bool] = False
+    """Whether it keeps steps long as the gradient shrinks."""
 
 
 def round_up(x: Lanes) -> Lanes:
@@ -74,11 +75,16 @@ class Geometric(Schedule):
         eta_stage = given(source="eta.stage")
         eta_growth = given(source="eta.growth")
         eta_clock = state(2)
+        log_ratio = scratch()
+
+        @hook
+        def restore(m: Run) -> None:
+            m.log_ratio = log_normal(m.eta_ratio)
 
         @hook
         def choose_eta(m: Run) -> None:
             next_stage(m.eta_clock, m.t, m.eta_stage, m.eta_growth)
-            power = exp((m.t - m.eta_clock[0]) * log_normal(m.eta_ratio))
+            power = exp((m.t - m.eta_clock[0]) * m.log_ratio)
             m.eta = minimum(1e200, m.eta_start * power)
 
     label, kernels = "geometric", (Kernel,)
@@ -86,62 +92,6 @@ class Geometric(Schedule):
     ratio: Positive
     stage: Growth = NEVER
     growth: Growth = 2.0
-
-
-class Backtracking:
-    """Shrink eta from `first_step` until the step is not `too_long`."""
-
-    eta = scratch()
-    eta_max = given(source="eta.eta_max")
-    demand = given(source="eta.h")
-    shrink = given(source="eta.shrink")
-
-    @hook
-    def choose_eta(m: Run) -> None:
-        # The iterative solver's error would swamp the small gains on a plateau.
-        gap = m.gap_at(m.theta) if m.iterates else m.objective_gap()
-        size = norm(m.grad)
-        eta = m.first_step(gap)
-        searching = gap >= 0.0
-        while any_lane(searching):
-            for i in range(m.probe.size):
-                m.probe[i] = m.theta[i] + eta * m.grad[i]
-            after = m.gap_at(m.probe)
-            share = m.demand * (eta * size) * (size / gap)
-            searching = searching & (share > ROUNDING) & (after != gap)
-            searching = searching & ~m.gains(after, gap, minimum(1e300, share)) & (eta > 0.0)
-            eta = where(searching, eta * m.shrink, eta)
-        m.eta = eta
-
-
-class Armijo(Schedule):
-    """Backtrack until the gap falls by h eta |g|^2."""
-
-    class Kernel(Backtracking):
-        def first_step(m: Run, gap: Lanes) -> Lanes:
-            return m.eta_max
-
-        def gains(m: Run, after: Lanes, gap: Lanes, share: Lanes) -> Mask:
-            return after <= gap - share * gap
-
-    label: ClassVar[str] = "armijo"
-    kernels: ClassVar[tuple[type, ...]] = (Kernel,)
-    eta_max: Positive
-    h: Fraction = 0.5
-    shrink: Fraction = 0.5
-
-
-class LogArmijo(Armijo):
-    """Backtrack from eta_max / gap until log gap falls by h eta |g|^2 / gap."""
-
-    class LogKernel(Backtracking):
-        def first_step(m: Run, gap: Lanes) -> Lanes:
-            return minimum(1e300, m.eta_max / gap)
-
-        def gains(m: Run, after: Lanes, gap: Lanes, share: Lanes) -> Mask:
-            return log(after / gap) <= -share
-
-    label, kernels = "log_armijo", (LogKernel,)
 
 
 class NoEntropy:
@@ -216,21 +166,23 @@ class Decay(Schedule):
         eta = scratch()
         tau_alpha = given(source="tau.alpha")
         action_gap = given()
+        log_t = scratch()
+
+        @hook
+        def restore(m: Run) -> None:
+            m.log_t = log_normal(max(m.t + 1.0, 2.0))
 
         @hook
         def choose_tau(m: Run) -> None:
-            m.tau = m.tau_alpha * m.action_gap / log_normal(max(1.0 * m.t, 2.0))
+            m.tau = m.tau_alpha * m.action_gap / m.log_t
             m.eta = 1.0 / m.tau
 
         @hook
         def after_update(m: Run) -> None:
-            ratio = log_normal(m.t + 1.0) / log_normal(max(1.0 * m.t, 2.0))
+            before, m.log_t = m.log_t, log_normal(m.t + 1.0)
+            ratio = m.log_t / before
             for i in range(m.theta.size):
                 m.theta[i] *= ratio
 
     label, kernels = "decay", (Kernel,)
     alpha: Positive
-
-
-ETA_SCHEDULES = by_label(ConstantEta, Power, Geometric, Armijo, LogArmijo)
-TAU_SCHEDULES = by_label(ConstantTau, TwoStage, Halving, Decay)

@@ -5,6 +5,7 @@ overlap, keeps scalars in registers across loops, and vectorises without checks.
 """
 
 import operator
+from math import inf, prod
 from typing import Any
 
 from llvmlite import ir
@@ -17,6 +18,7 @@ from fastpg.kernels.parts import Field, Formula, Size
 
 BYTES = ir.IntType(8).as_pointer()
 DOUBLE = ir.DoubleType()
+MOST_CHOICES = 6
 
 
 class RunType(types.Type):
@@ -128,21 +130,38 @@ class ArrayType(types.Type):
     def _each_lane(self, builder: Any, run: Any, index: Any, column: Any = None) -> list[Any]:
         """Each run's own entry, or its own row's `column`, where `index` holds whole numbers."""
         width, start = self.lanes.width, self.address(builder, run)
-        whole = builder.fptosi(index, self.lanes.of(INT32))
+        rows = INT64(1) if column is None else self.sizes(builder, run)[1]
+        apart = INT64(width if self.per_lane else 1)
+        if column is not None:
+            start = builder.gep(start, [builder.mul(column, apart)], inbounds=True)
+        # Scaled once for all lanes, and the same for every column, so that LLVM extracts it once.
+        stride = self.lanes.splat(builder, builder.trunc(builder.mul(rows, apart), INT32))
+        whole = builder.mul(builder.fptosi(index, self.lanes.of(INT32)), stride)
         entries = []
         for lane in range(width):
-            flat = builder.zext(self._lane(builder, whole, lane), INT64)
-            if column is not None:
-                flat = self._flat(builder, run, [flat, column])
-            if self.per_lane:
-                flat = builder.add(builder.mul(flat, INT64(width)), INT64(lane))
-            entries.append(builder.gep(start, [flat], inbounds=True))
+            entry = builder.gep(start, [INT64(lane if self.per_lane else 0)], inbounds=True)
+            offset = builder.zext(self._lane(builder, whole, lane), INT64)
+            entries.append(builder.gep(entry, [offset], inbounds=True))
         return entries
 
     def _lane(self, builder: Any, vector: Any, lane: int) -> Any:
         return vector if self.lanes.width == 1 else builder.extract_element(vector, INT32(lane))
 
+    def _choose(self, builder: Any, run: Any, count: int, index: Any, *column: Any) -> Any:
+        """Among a few entries, comparing is quicker than taking the lanes apart."""
+        chosen = self.load(None, builder, run, [INT64(0), *column])
+        for k in range(1, count):
+            wanted = builder.fcmp_ordered("==", index, self.lanes.splat(builder, DOUBLE(k)))
+            chosen = builder.select(
+                wanted, self.load(None, builder, run, [INT64(k), *column]), chosen
+            )
+        return chosen
+
     def gather(self, builder: Any, run: Any, *index: Any) -> Any:
+        spanned = self.member.shape[:1] if len(index) == 2 else self.member.shape
+        count = prod(self.run.program.constant(size) or inf for size in spanned)
+        if self.lanes.width > 1 and self.per_lane and count <= MOST_CHOICES:
+            return self._choose(builder, run, int(count), *index)
         values = [
             self._tagged(builder, builder.load(e)) for e in self._each_lane(builder, run, *index)
         ]
