@@ -3,7 +3,6 @@
 from math import nan
 
 from fastpg.kernels.arrays import copy
-from fastpg.kernels.hints import forget
 from fastpg.kernels.lanes import Lanes, where
 from fastpg.kernels.parts import Hook, Run, formula, hook, part, scratch, shared, state
 from fastpg.methods.metrics import Metric
@@ -34,8 +33,6 @@ class Loop:
             saving = t == m.times[row]
             m.choose_tau()
             m.assess(saving)
-            if not m.bandit:
-                forget()
             m.estimate()
             m.find_directions()
             m.choose_eta()

@@ -6,8 +6,7 @@ the anchors, in the same order as before, so the other runs keep their bits.
 
 from fastpg.kernels.arrays import copy
 from fastpg.kernels.elementary import exp_nonpositive
-from fastpg.kernels.hints import unroll
-from fastpg.kernels.lanes import Lanes, Mask, any_lane, minimum, where
+from fastpg.kernels.lanes import Lanes, Mask, any_lane, minimum, unroll, where
 from fastpg.kernels.parts import Function, Run, formula, hook, scratch, state
 from fastpg.kernels.softmax import Softmax, exponentiate, normalise, tally
 

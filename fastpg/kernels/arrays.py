@@ -1,6 +1,6 @@
 """Small loops over whole arrays."""
 
-from fastpg.kernels.lanes import Lanes, maximum, sqrt, where
+from fastpg.kernels.lanes import Lanes, any_lane, maximum, sqrt, where
 from fastpg.kernels.parts import Array
 
 
@@ -27,13 +27,13 @@ def largest(x: Array) -> Lanes:
 
 
 def norm(x: Array) -> Lanes:
-    """The Euclidean norm, scaled first because x^2 underflows long before x."""
-    size = 0.0
-    for i in range(x.size):
-        size += abs(x[i])
-    scale = where(size > 0.0, 1.0 / size, 0.0)
+    """The Euclidean norm. Where x^2 underflows or overflows, x is scaled first."""
+    plain = dot(x, x)
+    extreme = ~((plain > 1e-280) & (plain < 1e300))
+    scale = where(extreme, where(plain < 1.0, 2.0**600, 2.0**-600), 1.0)
+    if not any_lane(extreme):
+        return sqrt(plain)
     total = 0.0
     for i in range(x.size):
-        scaled = x[i] * scale
-        total += scaled * scaled
-    return size * sqrt(total)
+        total += (x[i] * scale) * (x[i] * scale)
+    return where(extreme, sqrt(total) / scale, sqrt(plain))

@@ -7,8 +7,7 @@ gets. Under a constant tau the optimum is the soft one, and loss = -tau log pi*.
 
 from fastpg.kernels.arrays import copy
 from fastpg.kernels.elementary import exp_nonpositive, log_normal
-from fastpg.kernels.hints import forget, unroll
-from fastpg.kernels.lanes import Lanes, any_lane, maximum, polynomial, where
+from fastpg.kernels.lanes import Lanes, any_lane, maximum, polynomial, unroll, where
 from fastpg.kernels.parts import Alias, Array, Run, formula, given, scratch
 from fastpg.kernels.softmax import if_available
 
@@ -88,11 +87,9 @@ class Direct(Evaluation):
     exact_occupancy = scratch("S")
 
     def factor_policy(m: Run) -> None:
-        forget()
         for s in range(m.S):
             for a in range(m.A):
                 m.discounted[s, a] = (m.gamma * m.scale[s]) * m.weight[s, a]
-        forget()
         m.factor()
 
     def solve_values(m: Run) -> None:

@@ -10,8 +10,7 @@ Nodes fall on multiples of a power of two, so that the runs of a batch mostly sh
 """
 
 from fastpg.kernels.evaluation import Direct, find_advantage, visit
-from fastpg.kernels.hints import unroll
-from fastpg.kernels.lanes import Lanes, Mask, any_lane, maximum, minimum, where
+from fastpg.kernels.lanes import Lanes, Mask, any_lane, maximum, minimum, unroll, where
 from fastpg.kernels.parts import Alias, Array, Hook, Run, formula, given, hook, scratch, state
 
 UNDERFLOW = 1e-300

@@ -6,7 +6,7 @@ is then accurate relative to itself, even where states differ by 60 orders. Pivo
 that.
 """
 
-from fastpg.kernels.hints import forget, unroll
+from fastpg.kernels.lanes import unroll
 from fastpg.kernels.parts import Array, Run, scratch, shared
 
 
@@ -38,8 +38,6 @@ def eliminate(m: Run) -> None:
         lu[i, i] = inverse = 1.0 / lu[i, i]
         for j in range(i + 1, m.S):
             lu[i, j] = lu[i, j] * inverse
-        if m.S > 6:
-            forget()
 
 
 class DenseFactors:
@@ -49,7 +47,6 @@ class DenseFactors:
 
     def factor(m: Run) -> None:
         m.fill_matrix()
-        forget()
         eliminate(m)
 
     def solve(m: Run, x: Array) -> None:

@@ -41,6 +41,13 @@ def any_lane(condition: Mask) -> bool:
     return bool(np.any(condition))
 
 
+def unroll() -> None:
+    """Have the calling function's outermost loops unrolled. Their lengths must be constants.
+
+    Entries then stay in registers, and a store costs as much as two multiplications.
+    """
+
+
 def polynomial(x: Lanes, coefficients: tuple[float, ...]) -> Lanes:
     """The sum of coefficients[k] x^k."""
     return np.polyval(coefficients[::-1], x)

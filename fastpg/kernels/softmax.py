@@ -7,8 +7,7 @@ would cancel on a plateau, where the lead's advantage is far below the rounding 
 from math import inf
 
 from fastpg.kernels.elementary import exp_nonpositive
-from fastpg.kernels.hints import unroll
-from fastpg.kernels.lanes import Lanes, maximum, where
+from fastpg.kernels.lanes import Lanes, maximum, unroll, where
 from fastpg.kernels.parts import Alias, Array, Run, formula, scratch
 
 

@@ -5,8 +5,7 @@ same pass, inflow[j] = sum_{s,a} P(j|s,a) node_flow[s, a].
 `fill_matrix` sets lu = I - gamma P_pi, where discounted[s, a] = gamma pi(a|s).
 """
 
-from fastpg.kernels.hints import forget, unroll
-from fastpg.kernels.lanes import Lanes
+from fastpg.kernels.lanes import Lanes, unroll
 from fastpg.kernels.parts import Array, Run, given, scratch, shared
 
 
@@ -80,10 +79,8 @@ class Tiny:
             fill_row(m, s)
 
     def look_ahead(m: Run) -> None:
-        forget()
         for i in range(m.SA):
             m.future[i] = expected_deficit(m, i)
-        forget()
 
 
 def fill_row(m: Run, s: int) -> None:

@@ -6,8 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from fastpg.kernels.hints import unroll
-from fastpg.kernels.lanes import Lanes, maximum, minimum, where
+from fastpg.kernels.lanes import Lanes, maximum, minimum, unroll, where
 from fastpg.kernels.parts import Alias, Run, formula, given, hook, scratch, state
 from fastpg.kernels.random import Generator, uniform
 from fastpg.kernels.softmax import if_available

@@ -3,8 +3,7 @@
 The normal equations would square a condition number that already grows like 1 / min pi.
 """
 
-from fastpg.kernels.hints import unroll
-from fastpg.kernels.lanes import Lanes, sqrt, where
+from fastpg.kernels.lanes import Lanes, sqrt, unroll, where
 from fastpg.kernels.parts import Run, hook, scratch
 
 DEPENDENT = 1e-10

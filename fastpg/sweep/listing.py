@@ -3,10 +3,10 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from fastpg.methods.method import ESTIMATORS, POLICIES
+from fastpg.methods.method import ESTIMATORS, ETA_SCHEDULES, POLICIES, TAU_SCHEDULES
 from fastpg.methods.metrics import METRICS
 from fastpg.methods.rules import RULES
-from fastpg.methods.schedules import ETA_SCHEDULES, NEVER, TAU_SCHEDULES
+from fastpg.methods.schedules import NEVER
 from fastpg.problems import KINDS, ProblemTable
 from fastpg.problems.noise import NOISES
 

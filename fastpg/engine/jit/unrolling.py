@@ -1,4 +1,4 @@
-"""The LLVM behind `kernels.hints`."""
+"""The LLVM behind `kernels.lanes.unroll`."""
 
 import re
 from collections.abc import Iterator
@@ -7,22 +7,10 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils
 
-from fastpg.kernels import hints
 
-NOTHING = ir.FunctionType(ir.VoidType(), [])
-
-
-def _unroll(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def request(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     builder.function.unrolls = True
     return context.get_dummy_value()
-
-
-def _forget(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    builder.asm(NOTHING, "", "~{memory}", [], side_effect=True)
-    return context.get_dummy_value()
-
-
-EMITTERS = {hints.unroll: _unroll, hints.forget: _forget}
 
 
 def mark_loops(module: Any) -> None:
@@ -31,7 +19,7 @@ def mark_loops(module: Any) -> None:
         jumps = list(_backward_jumps(function)) if getattr(function, "unrolls", False) else []
         for block, header in jumps:
             if not any(_offset(h) < _offset(header) <= _offset(b) for b, h in jumps):
-                _request_unrolling(module, block, header)
+                _mark(module, block, header)
 
 
 def _backward_jumps(function: Any) -> Iterator[tuple[Any, Any]]:
@@ -47,11 +35,12 @@ def _offset(block: Any) -> int:
     return int(found[1]) if (found := re.match(r"B(\d+)", block.name)) else -1
 
 
-def _request_unrolling(module: Any, block: Any, header: Any) -> None:
+def _mark(module: Any, block: Any, header: Any) -> None:
     # A block that holds only the jump would be merged away, and the request with it.
     builder = ir.IRBuilder(block)
     builder.position_before(block.terminator)
-    builder.call(cgutils.get_or_insert_function(module, NOTHING, "llvm.sideeffect"), [])
+    prototype = ir.FunctionType(ir.VoidType(), [])
+    builder.call(cgutils.get_or_insert_function(module, prototype, "llvm.sideeffect"), [])
     node = module.add_metadata([header.parent.name, header.name])
     node.operands = (node, module.add_metadata(["llvm.loop.unroll.full"]))
     block.terminator.set_metadata("llvm.loop", node)
