@@ -73,7 +73,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--shard", type=_shard, metavar="I/N", help="compute share I of N, counted from 0")
     add("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler")
     command(_status, "result")
-    command(_merge, "result")
+    add = command(_merge, "result")
+    add("--expect", type=Path, metavar="FILE", help="fail unless this manifest's runs are stored")
     add = command(_slurm, "spec")
     add("--shards", type=int, required=True, metavar="N", help="the size of the job array")
     add("--submit", action="store_true", help="submit the scripts after writing them")
@@ -153,8 +154,10 @@ def _status(args: Any) -> None:
 
 def _merge(args: Any) -> None:
     """join the shards' work into the result file"""
-    from fastpg.store.merge import merge
+    from fastpg.store.merge import merge, require_runs
 
+    if args.expect:
+        require_runs(args.result, args.expect)
     merge(args.result)
     log.info("%s is complete", args.result)
 

@@ -162,6 +162,16 @@ def merge(output: Path, manifest: Manifest | None = None, fresh: Sequence[Block]
     retrying(attempt)
 
 
+def require_runs(output: Path, expected: Path) -> None:
+    """If no shard of a grown sweep ever started, only its manifest shows that runs are missing."""
+    try:
+        manifest = Manifest.load(expected)
+    except files.UNREADABLE:
+        raise InputError(f"{expected} is not a manifest that fastpg slurm wrote") from None
+    if not (match := Catalogue(list_sources(output)).match(manifest)).finished.all():
+        raise Incomplete(_describe_missing(match))
+
+
 def _identity(path: Path) -> tuple[int, int] | None:
     """Changes when the file is created or replaced."""
     with suppress(FileNotFoundError):

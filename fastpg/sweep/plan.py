@@ -18,6 +18,7 @@ from fastpg.errors import InputError
 from fastpg.kernels.streams import mix
 from fastpg.methods.metrics import LARGEST_POLICY, METRICS
 from fastpg.methods.rules import RULES
+from fastpg.store.blocks import Block
 from fastpg.store.manifest import Manifest
 from fastpg.store.sources import FROM_MANIFEST, INDEX
 from fastpg.sweep.cells import Cell, expand
@@ -25,15 +26,8 @@ from fastpg.sweep.spec import Spec
 
 TAKEN_NAMES = {*METRICS, *STORED_CONSTANTS, *FROM_MANIFEST, *INDEX} - {"action_gap"}
 TAKEN_NAMES |= {"t", "target", "target_metric", "hitting_time", "spec", "parameters", "problems"}
-TAKEN_NAMES |= {
-    "state",
-    "theta",
-    "state_size",
-    "theta_size",
-    "predicted_constant",
-    "predicted_rate",
-}
-TAKEN_NAMES |= {"design_rank", "design_norm", "feature_error"}
+TAKEN_NAMES |= {"state", "theta", "state_size", "theta_size", "design_rank", "design_norm"}
+TAKEN_NAMES |= {"predicted_constant", "predicted_rate", "feature_error"}
 
 
 def metric_bits(names: Sequence[str]) -> int:
@@ -50,6 +44,17 @@ class Plan:
     fingerprint: np.ndarray
     """Of each run's problem."""
     manifest: Manifest
+    keys: np.ndarray
+    """Of each cell's method."""
+
+    def earlier_ids(self) -> list[np.ndarray]:
+        """The ids that these runs had under each earlier version of the numerics."""
+        runs = self.manifest.runs
+        return [_ids(each, runs, self.keys, self.fingerprint) for each in range(1, NUMERICS)]
+
+
+def _ids(numerics: int, runs: Block, keys: np.ndarray, fingerprint: np.ndarray) -> np.ndarray:
+    return mix(numerics, keys[runs["cell"]], fingerprint, runs["instance"], runs["seed"])
 
 
 def make_plan(spec: Spec) -> Plan:
@@ -70,7 +75,7 @@ def make_plan(spec: Spec) -> Plan:
     }
     runs = {name: np.array(values, np.int64)[cell] for name, values in per_cell.items()}
     runs |= {"seed": seed, "instance": instance, "cell": cell}
-    runs["id"] = mix(NUMERICS, keys[cell], fingerprint, instance, seed)
+    runs["id"] = _ids(NUMERICS, runs, keys, fingerprint)
     parameters = _parameters(cells)
     attributes = {
         "spec": spec.text,
@@ -81,7 +86,7 @@ def make_plan(spec: Spec) -> Plan:
     arenas = {int(each.arena.fingerprint[0]): each.arena for each in cells}
     problems = {f"{key:016x}": arrays for key, a in arenas.items() if (arrays := a.table.archive())}
     manifest = Manifest(runs, parameters, spec.times, spec.targets, attributes, problems)
-    return Plan(cells, fingerprint, manifest)
+    return Plan(cells, fingerprint, manifest, keys)
 
 
 def _check_metrics(spec: Spec, cells: list[Cell]) -> None:

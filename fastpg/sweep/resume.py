@@ -10,18 +10,39 @@ from fastpg.errors import InputError
 from fastpg.store.blocks import Block, last_of_each
 from fastpg.store.catalogue import Catalogue, Match
 from fastpg.store.manifest import Manifest
-from fastpg.sweep.plan import metric_names
+from fastpg.sweep.plan import Plan, metric_names
 
+OUTDATED = (
+    "an earlier fastpg computed with other rounding, and that would have to be redone to go "
+    "further or to record more"
+)
 log = logging.getLogger("fastpg")
 
 
-def reconcile(manifest: Manifest, stored: Catalogue, output: Path, recompute: bool) -> Match:
+def reconcile(plan: Plan, stored: Catalogue, output: Path, recompute: bool) -> Match:
     """Match the runs to stored rows. Unless `recompute`, the manifest grows to keep them all."""
-    if recompute or not len(stored):
-        return stored.match(replace(manifest, discards=recompute))
-    match = stored.match(_widened(manifest, stored))
+    manifest = replace(plan.manifest, discards=recompute)
+    if not len(stored):
+        return stored.match(manifest)
+
+    def matched(ids: np.ndarray) -> Match:
+        named = replace(manifest, runs=manifest.runs | {"id": ids})
+        return stored.match(named if recompute else _widened(named, stored))
+
+    # A run that earlier numerics finished is kept under its id of then. None is continued.
+    ids, earlier = manifest.runs["id"], plan.earlier_ids()
+    for old in earlier:
+        if np.isin(stored.index["id"], old).any():
+            ids = np.where(matched(old).finished, old, ids)
+    match = matched(ids)
+    if recompute:
+        return match
     if len(lost := match.unclaimed()):
-        count, reason = len(np.unique(stored.index["id"][lost])), _reason(match, lost)
+        held = np.unique(stored.index["id"][lost])
+        count, reason = (
+            len(held),
+            OUTDATED if np.isin(held, earlier).all() else _reason(match, lost),
+        )
     elif count := _dropped_horizons(match):
         reason = "this spec does not ask for: a value of steps was removed"
     else:

@@ -77,7 +77,7 @@ class Sweep:
     def _match(self) -> None:
         output = self.options.output
         stored = Catalogue(list_sources(output) if output else [])
-        self.match = reconcile(self.plan.manifest, stored, output or Path(), self.options.recompute)
+        self.match = reconcile(self.plan, stored, output or Path(), self.options.recompute)
         self.manifest, self.batcher = self.match.manifest, Batcher(self.plan, self.match)
         self.orders = self.batcher.orders(self.options.shard)
 

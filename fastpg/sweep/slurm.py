@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from fastpg.errors import InputError
+from fastpg.store.parts import MANIFEST
 from fastpg.sweep import spec as specs
 from fastpg.sweep.plan import make_plan
 from fastpg.sweep.runner import Options, Sweep
@@ -76,6 +77,7 @@ def write(
     try:
         copy, settings = _snapshot(spec, settings, jobs)
         _require_same_runs(sweep, copy, settings)
+        sweep.manifest.save(jobs / MANIFEST)
     except BaseException:
         shutil.rmtree(jobs, ignore_errors=True)
         raise
@@ -85,7 +87,7 @@ def write(
         "folder": shlex.quote(os.getcwd()),
         "jobs": shlex.quote(str(jobs)),
         "sweep": shlex.join(words + ["--recompute"] * recompute),
-        "merge": shlex.join([*fastpg, "merge", str(output)]),
+        "merge": shlex.join([*fastpg, "merge", str(output), f"--expect={jobs / MANIFEST}"]),
         "site": shlex.join(site_options),
         "shards": shards,
         "last": shards - 1,
@@ -179,5 +181,5 @@ def _require_same_runs(sweep: Sweep, copy: Path, settings: Sequence[str]) -> Non
         ids = make_plan(_read(copy, settings)).manifest.runs["id"]
     except InputError as error:
         raise InputError(f"{error}\n{advice}") from None
-    if not np.array_equal(ids, sweep.manifest.runs["id"]):
+    if not np.array_equal(ids, sweep.plan.manifest.runs["id"]):
         raise InputError(f"the snapshot of the spec gives other runs than the spec.\n{advice}")

@@ -80,6 +80,16 @@ def test_without_submit_the_printed_command_submits(tmp_path, calls, capsys):
     assert "--array=1" in calls()[0]
 
 
+def test_the_merge_fails_if_no_task_of_a_grown_sweep_started(tmp_path, out, calls):
+    def merged():
+        return subprocess.run(["bash", f"{out}.slurm/1/merge.sh"], capture_output=True, text=True)
+
+    assert sweep(spec := write_spec(tmp_path), out) == 0
+    assert slurm(spec, out, "--set", "seeds=9", shards=1) == 0
+    assert (done := merged()).returncode == 1 and "2 of 18 runs are not finished" in done.stderr
+    assert task(out, 0).wait() == 0 and merged().returncode == 0
+
+
 def test_a_refusal_by_sbatch_is_a_failure(tmp_path, out, calls):
     assert slurm(write_spec(tmp_path), out, "--submit", "--sbatch=--refuse") == 1
     assert len(calls()) == 1
