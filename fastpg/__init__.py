@@ -23,6 +23,7 @@ _EXPORTS = {
         "optimal_policy",
     ],
     "methods.rule": ["rule"],
+    "analysis.export": ["write_table"],
     "results": ["Results", "load"],
     "sweep.api": [
         "run",

@@ -100,10 +100,10 @@ def _parser() -> argparse.ArgumentParser:
     check = command(_check, "result")
     report = command(_report, "result")
     for add in (fit, plot, report):
-        add("--best", metavar="KEY", help="keep each method at its best value of this key")
+        add("--best", action="append", metavar="KEY", help="keep each method at its best value")
         add(
             "--by",
-            choices=["final", "area", "hitting_time"],
+            choices=["final", "worst", "area", "hitting_time"],
             help="what best means; default: final",
         )
     for add in (fit, plot, check, report):
@@ -111,9 +111,12 @@ def _parser() -> argparse.ArgumentParser:
             "--where", action="append", type=_pair, metavar="KEY=VALUE", help="keep only these runs"
         )
     fit("--csv", type=Path, metavar="FILE", help="also write one row per run")
-    fit("--table", type=Path, metavar="FILE", help="also write the printed table as CSV")
+    fit("--table", type=Path, metavar="FILE", help="also write the printed table: .csv or .tex")
     check("--csv", type=Path, metavar="FILE", help="also write one row per run and theorem")
     plot("--kind", help="curves, slope, lojasiewicz, scaling, heatmap or simplex")
+    plot("--panel", metavar="KEY", help="one panel for each value; default: for each named problem")
+    plot("--time", choices=["log", "linear"], help="the t axis; default: what suits the laws")
+    plot("--no-bounds", dest="bounds", action="store_false", help="leave out the theorems' bounds")
     plot("-o", "--output", type=Path, required=True, metavar="FILE", help=".pdf, .png or .svg")
     report("-o", "--output", type=Path, required=True, metavar="FILE.html")
     command(_list)
@@ -208,9 +211,9 @@ def _fit(args: Any) -> None:
         table = results.summary(**options)
     _show(table)
     if args.table:
-        analysis.write_csv(table, args.table)
+        analysis.write_table(table, args.table)
     if args.csv:
-        analysis.write_csv(results.fit(**options), args.csv)
+        analysis.write_table(results.fit(**options), args.csv)
 
 
 def _check(args: Any) -> int:
@@ -220,7 +223,7 @@ def _check(args: Any) -> int:
     verdicts = _open(args).check(**_options(args))
     _show(analysis.check_summary(verdicts))
     if args.csv:
-        analysis.write_csv(verdicts, args.csv)
+        analysis.write_table(verdicts, args.csv)
     return int((verdicts["verdict"] == "violated").any())
 
 
@@ -230,15 +233,12 @@ def _plot(args: Any) -> None:
 
     if args.output.suffix.lower() not in (".pdf", ".png", ".svg"):
         raise InputError(f"{args.output}: the figure must be a .pdf, .png or .svg")
-    names = "kind", "metric", "against", "of", "best", "by", "law", "window"
-    results = _open(args)
-    results.plot(args.output, **_options(args, *names))
-    if args.best:
-        metric = args.metric[0] if args.metric else None
-        for note in analysis.select(
-            results.columns, metric=metric, **_options(args, "best", "by")
-        ).notes:
-            log.info(note)
+    results, choice = _open(args), _options(args, "best", "by")
+    style = _options(args, "kind", "metric", "against", "of", "law", "window", "panel", "time")
+    results.plot(args.output, bounds=args.bounds, **choice | style)
+    metric = args.metric[0] if args.metric else None
+    for note in analysis.select(results.columns, metric=metric, **choice).notes:
+        log.info(note)
 
 
 def _report(args: Any) -> None:

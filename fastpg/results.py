@@ -84,7 +84,10 @@ class Results(Mapping[str, Any]):
         return analysis.check(self.columns, **options)
 
     def plot(self, path: str | PathLike[str] | None = None, **options: Any) -> "Figure":
-        """A figure, saved if a path is given. Options: kind, against, of, and those of `fit`."""
+        """A figure, saved if a path is given.
+
+        Options: kind, against, of, panel, time, bounds, and those of `fit`.
+        """
         figure = analysis.plot(self.columns, **options)
         if path is not None:
             figure.savefig(path)

@@ -14,9 +14,7 @@ MOST_ROWS = 200
 
 def _cell(value: Any) -> Text:
     """As plain text: a user's label is never markup, and never a control code."""
-    if isinstance(value, float):
-        value = "" if value != value else f"{value:.5g}"
-    text = "" if value is None or str(value) == "<NA>" else str(value)
+    text = "" if value is None else str(value)
     return Text("".join(each if each.isprintable() else repr(each)[1:-1] for each in text))
 
 
@@ -32,7 +30,10 @@ def print_rows(header: Sequence[str], rows: Iterable[Sequence[Any]], wrap: bool 
 
 
 def print_frame(frame: Any) -> None:
-    print_rows(list(frame.columns), frame.head(MOST_ROWS).itertuples(index=False))
+    from fastpg.analysis.runs import text
+
+    rows = frame.head(MOST_ROWS).itertuples(index=False)
+    print_rows(list(frame.columns), (list(map(text, row)) for row in rows))
     if len(frame) > MOST_ROWS:
         print(f"and {len(frame) - MOST_ROWS:,} more rows: see fit's --where, --best and --csv")
     for note in frame.attrs.get("notes", ()):

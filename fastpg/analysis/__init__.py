@@ -15,7 +15,7 @@ _HOMES = {
     "check_summary": "checks",
     "plot": "figures",
     "report": "page",
-    "write_csv": "export",
+    "write_table": "export",
 }
 __all__ = sorted(_HOMES)
 

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from fastpg.analysis.runs import Runs
+from fastpg.analysis.runs import PROBLEM_NAMES, Runs, codes, firsts
 from fastpg.analysis.windows import Request
 
 PALETTE = (
@@ -19,6 +19,7 @@ PALETTE = (
     *("#56B4E9", "#7B3294", "#8C564B", "#7F7F7F", "#B5B800"),
 )
 MOST_GROUPS = 24
+MOST_PANELS = 6
 MOST_PATHS = 16
 MOST_TIMES = 400
 LONGEST_LABEL = 70
@@ -41,6 +42,22 @@ class Subject:
     against: Sequence[str]
     of: str | None
     ask: Request
+    panel: str | None = None
+    bounds: bool = True
+    time: str | None = None
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The groups that a figure shows. Those with the same label share a colour in all panels."""
+
+    runs: Runs
+    place: np.ndarray
+    """Each group's index into `titles`."""
+    titles: list[str]
+    entry: np.ndarray
+    """Each group's index into `labels`."""
+    labels: list[str]
 
 
 class PaperFigure(Figure):
@@ -103,10 +120,32 @@ def admit_omitted(figure: Figure, shown: int, total: int) -> None:
         figure.suptitle(f"The first {shown} of {total}; choose with where or best", fontsize=8)
 
 
-def first_groups(runs: Runs) -> tuple[Runs, list[str]]:
-    """As many groups as a figure can show, and their labels."""
+def together(runs: Runs) -> Layout:
+    """As many groups as one panel can show."""
     shown = runs.take(runs.group < MOST_GROUPS)
-    return shown, shown.labels([*runs.telling(runs.parameters), *runs.tuned])
+    labels = shown.labels([*runs.telling(runs.parameters), *runs.tuned])
+    return Layout(shown, np.zeros(len(labels), int), [""], np.arange(len(labels)), labels)
+
+
+def arrange(runs: Runs, panel: str | None) -> Layout:
+    """One panel for each value of `panel`; by default, for each of a few named problems."""
+    names = [key for key in runs.parameters if key in PROBLEM_NAMES or key.startswith("options.")]
+    if not (keys := [panel] if panel else runs.telling(names)):
+        return together(runs)
+    # Each panel has its own best values, so they cannot be in the legend.
+    telling = runs.telling([key for key in runs.parameters if key not in runs.tuned], keys)
+    titles = np.array(runs.labels(keys, named=False), object)
+    labels = np.array(runs.labels(telling, named=panel not in ("name", "method")), object)
+    if not panel and (codes(titles).max() >= MOST_PANELS or not codes(labels).any()):
+        return together(runs)
+    shown = (codes(titles) < MOST_PANELS) & (codes(labels) < MOST_GROUPS)
+    place, entry = codes(titles[shown]), codes(labels[shown])
+    titles, labels = titles[shown][firsts(place)], labels[shown][firsts(entry)]
+    return Layout(runs.take(shown[runs.group]), place, list(titles), entry, list(labels))
+
+
+def set_title(ax: Axes, title: str) -> None:
+    ax.set_title(short(title), fontsize=9, parse_math=False)
 
 
 def thinned(t: np.ndarray) -> np.ndarray:

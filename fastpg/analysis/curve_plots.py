@@ -3,7 +3,8 @@
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from itertools import compress
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fastpg.analysis import canvas
-from fastpg.analysis.canvas import Subject
+from fastpg.analysis.canvas import Layout, Subject
 from fastpg.analysis.checks import obstacles
 from fastpg.analysis.runs import Runs
 from fastpg.analysis.summaries import group_fits, sampled
@@ -55,12 +56,32 @@ class Trace:
             ax.fill_between(x, bands[0], bands[2], color=self.colour, alpha=0.18, linewidth=0)
 
 
-def _traces(runs: Runs, metric: str, subject: Subject) -> list[Trace]:
-    fits, _ = group_fits(runs, metric, subject.ask)
-    return [
-        Trace(runs.take(runs.group == group), colour, fits.iloc[group])
-        for group, colour in enumerate(canvas.colours(len(fits)))
-    ]
+class View(NamedTuple):
+    """One panel."""
+
+    title: str
+    metric: str
+    traces: list[Trace]
+
+
+def _views(layout: Layout, subject: Subject) -> list[View]:
+    runs, colours, views = layout.runs, canvas.colours(len(layout.labels)), []
+    for metric in map(runs.metric, subject.metrics):
+        fits, _ = group_fits(runs, metric, subject.ask)
+        traces = [
+            Trace(runs.take(runs.group == group), colours[entry], fits.iloc[group])
+            for group, entry in enumerate(layout.entry)
+        ]
+        for place, title in enumerate(layout.titles):
+            views.append(View(title, metric, list(compress(traces, layout.place == place))))
+    return views
+
+
+def _panels(views: list[View]) -> tuple[Figure, list[Axes]]:
+    figure, axes = canvas.panels(len(views))
+    for ax, view in zip(axes, views, strict=True):
+        canvas.set_title(ax, view.title)
+    return figure, axes
 
 
 def _times(runs: Runs) -> np.ndarray:
@@ -108,7 +129,7 @@ def _log_limits(ax: Axes, bands: list[np.ndarray], bounds: list[np.ndarray]) -> 
     ax.set_yscale("log")
 
 
-def _draw_metric(ax: Axes, traces: list[Trace], metric: str) -> dict[str, str]:
+def _draw_metric(ax: Axes, traces: list[Trace], metric: str, subject: Subject) -> dict[str, str]:
     """One panel, on the axes that make its law straight. Returns its legend's line styles."""
     styles, bands, bounds, t = {}, [], [], _times(traces[0].runs)
     for trace in traces:
@@ -117,7 +138,7 @@ def _draw_metric(ax: Axes, traces: list[Trace], metric: str) -> dict[str, str]:
         if trace.fit["law"] != "none" and metric not in PROBABILITIES:
             _draw_fit(ax, trace.fit)
             styles["fit"] = "--"
-        for name, style, bound in _bounds(trace, metric):
+        for name, style, bound in _bounds(trace, metric) if subject.bounds else ():
             known = bound[np.isfinite(bound)]
             marker = "v" if len(known) == 1 else ""
             ax.plot(t, bound, color=trace.colour, linestyle=style, linewidth=1, marker=marker)
@@ -128,16 +149,19 @@ def _draw_metric(ax: Axes, traces: list[Trace], metric: str) -> dict[str, str]:
         ax.set_ylim(-0.02, 1.02)
     else:
         _log_limits(ax, bands, bounds)
-    _label_axes(ax, traces, metric)
+    _label_axes(ax, traces, metric, subject.time)
     return styles
 
 
-def _label_axes(ax: Axes, traces: list[Trace], metric: str) -> None:
-    if all(trace.fit["law"] == "geometric" for trace in traces):
-        lasts = np.array([trace.fit["window_last"] for trace in traces])
-        fallen = -np.log(DEPTH) / np.abs([trace.fit["rate"] for trace in traces])
-        ends = np.minimum(1.3 * lasts, np.maximum(fallen, FEW_STEPS))
-        ax.set_xlim(0, min(max(ends), traces[0].runs.t[-1]))
+def _label_axes(ax: Axes, traces: list[Trace], metric: str, time: str | None) -> None:
+    geometric = all(trace.fit["law"] == "geometric" for trace in traces)
+    if time == "linear" or (geometric and not time):
+        end = traces[0].runs.t[-1]
+        if geometric:
+            lasts = np.array([trace.fit["window_last"] for trace in traces])
+            fallen = -np.log(DEPTH) / np.abs([trace.fit["rate"] for trace in traces])
+            end = min(max(np.minimum(1.3 * lasts, np.maximum(fallen, FEW_STEPS))), end)
+        ax.set_xlim(0, end)
         ax.ticklabel_format(axis="x", scilimits=(0, 4), useMathText=True)
         ax.xaxis.get_offset_text().set_fontsize(8)
     else:
@@ -148,27 +172,27 @@ def _label_axes(ax: Axes, traces: list[Trace], metric: str) -> None:
     ax.set(xlabel="$t$", ylabel="gap (soft, with entropy)" if mixed else name)
 
 
-def _finish(figure: Figure, subject: Subject, labels: list[str], styles: dict[str, str]) -> Figure:
-    groups = zip(map(canvas.swatch, canvas.colours(len(labels))), labels, strict=True)
+def _finish(figure: Figure, subject: Subject, layout: Layout, styles: dict[str, str]) -> Figure:
+    swatches = map(canvas.swatch, canvas.colours(len(layout.labels)))
     lines = [(canvas.swatch("black", style), name) for name, style in styles.items()]
-    canvas.legend(figure, [*groups, *lines])
-    canvas.admit_omitted(figure, len(labels), len(subject.runs.leaders))
+    canvas.legend(figure, [*zip(swatches, layout.labels, strict=True), *lines])
+    canvas.admit_omitted(figure, len(layout.entry), len(subject.runs.leaders))
     return figure
 
 
 def curves(subject: Subject) -> Figure:
-    """Each metric against t. A lone metric with both laws gets a second panel, linear in t."""
-    runs, labels = canvas.first_groups(subject.runs)
-    views = [(name, _traces(runs, name, subject)) for name in map(runs.metric, subject.metrics)]
-    geometric = [trace for trace in views[0][1] if trace.fit["law"] == "geometric"]
+    """Each metric against t. A lone panel with both laws gets a second, linear in t."""
+    layout = canvas.arrange(subject.runs, subject.panel)
+    views = _views(layout, subject)
+    geometric = [trace for trace in views[0].traces if trace.fit["law"] == "geometric"]
     lasting = any(trace.fit["window_last"] >= FEW_STEPS for trace in geometric)
-    if len(views) == 1 and lasting and len(geometric) < len(labels):
-        views.append((views[0][0], geometric))
-    figure, axes = canvas.panels(len(views))
+    if len(views) == 1 and lasting and len(geometric) < len(views[0].traces) and not subject.time:
+        views.append(views[0]._replace(traces=geometric))
+    figure, axes = _panels(views)
     styles: dict[str, str] = {}
-    for ax, (metric, traces) in zip(axes, views, strict=True):
-        styles |= _draw_metric(ax, traces, metric)
-    return _finish(figure, subject, labels, styles)
+    for ax, view in zip(axes, views, strict=True):
+        styles |= _draw_metric(ax, view.traces, view.metric, subject)
+    return _finish(figure, subject, layout, styles)
 
 
 def _clear_of_floor(runs: Runs, metric: str) -> np.ndarray:
@@ -177,36 +201,37 @@ def _clear_of_floor(runs: Runs, metric: str) -> np.ndarray:
 
 def slope(subject: Subject) -> Figure:
     """The local slope d log metric / d log t, which tends to a power law's exponent."""
-    runs, labels = canvas.first_groups(subject.runs)
-    figure, axes = canvas.panels(len(subject.metrics))
+    layout = canvas.arrange(subject.runs, subject.panel)
+    figure, axes = _panels(views := _views(layout, subject))
     styles = {}
-    for ax, metric in zip(axes, map(runs.metric, subject.metrics), strict=True):
+    for ax, (_, metric, traces) in zip(axes, views, strict=True):
 
         def slopes(block: Runs, metric: str = metric) -> np.ndarray:
             logs = np.log(_clear_of_floor(block, metric))
             return np.gradient(logs, np.log(block.t), axis=1) if len(block.t) > 1 else logs * np.nan
 
-        for trace in _traces(runs, metric, subject):
-            trace.draw(ax, _times(runs), trace.spread(slopes))
+        for trace in traces:
+            trace.draw(ax, _times(trace.runs), trace.spread(slopes))
             if trace.fit["law"] == "power":
                 ax.axhline(trace.fit["exponent"], color="black", linestyle="--", linewidth=0.9)
                 styles["fitted exponent"] = "--"
         ax.set(xscale="log", xlabel="$t$", ylabel=f"log-log slope of {metric.replace('_', ' ')}")
         ax.set_ylim(max(ax.get_ylim()[0], -4), min(ax.get_ylim()[1], 0.5) + 0.05)
-    return _finish(figure, subject, labels, styles)
+    return _finish(figure, subject, layout, styles)
 
 
 def lojasiewicz(subject: Subject) -> Figure:
     """The gradient norm against the gap, one line per run. The slope is 1 - xi."""
-    runs, labels = canvas.first_groups(subject.runs)
-    norm, metric = runs.metric("grad_norm"), runs.metric(subject.metrics[0])
+    layout = canvas.together(subject.runs)
+    runs, labels, norm = layout.runs, layout.labels, layout.runs.metric("grad_norm")
+    ((_, metric, traces),) = _views(layout, subject)
     figure, (ax,) = canvas.panels(1)
     ax.set(xscale="log", yscale="log", xlabel=canvas.axis_name(metric), ylabel="gradient norm")
-    for group, trace in enumerate(_traces(runs, metric, subject)):
+    for group, trace in enumerate(traces):
         few = trace.runs.take(np.arange(min(len(trace.runs), canvas.MOST_PATHS)))
         at, gaps = canvas.thinned(runs.t), _clear_of_floor(few, metric)
         gaps = np.where(gaps > DEPTH, gaps, np.nan)
         ax.plot(gaps[:, at].T, few[norm][:, at].T, color=trace.colour, linewidth=0.8, alpha=0.6)
         if np.isfinite(degree := trace.fit.get("degree", np.nan)):
             labels[group] += f": degree {round(degree, 3) + 0:.3f}"
-    return _finish(figure, subject, labels, {})
+    return _finish(figure, subject, layout, {})

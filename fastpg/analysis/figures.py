@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 from fastpg.analysis import curve_plots, sweep_plots
 from fastpg.analysis.canvas import Subject
 from fastpg.analysis.fits import request
-from fastpg.analysis.runs import Columns
-from fastpg.analysis.selection import Where, select
+from fastpg.analysis.runs import Columns, listed
+from fastpg.analysis.selection import Best, Where, select, swept
 from fastpg.errors import InputError, suggest
 
 KINDS: dict[str, tuple[Callable[[Subject], Figure], int, bool]] = {
@@ -22,10 +22,6 @@ KINDS: dict[str, tuple[Callable[[Subject], Figure], int, bool]] = {
 """Each kind's function, how many `against` keys it takes, and whether it takes several metrics."""
 
 
-def _listed(words: str | Sequence[str] | None) -> list[str]:
-    return [words] if isinstance(words, str) else list(words or ())
-
-
 def plot(
     columns: Columns,
     *,
@@ -34,13 +30,16 @@ def plot(
     against: str | Sequence[str] | None = None,
     of: str | None = None,
     where: Where = None,
-    best: str | None = None,
+    best: Best = None,
     by: str = "final",
     law: str | None = None,
     window: Sequence[float] | None = None,
+    panel: str | None = None,
+    time: str | None = None,
+    bounds: bool = True,
 ) -> Figure:
     """Draw the runs: as curves, or with one `against` key a scaling law, or with two a heat map."""
-    keys, metrics = _listed(against), _listed(metric)
+    keys, metrics = listed(against), listed(metric)
     name = list(KINDS)[min(len(keys), 2)] if kind is None else str(kind).strip().lower()
     if name not in KINDS:
         raise InputError(f"unknown kind of figure '{kind}'; {suggest(kind, KINDS)}")
@@ -51,6 +50,11 @@ def plot(
         raise InputError(f"metric: the {name} figure takes one metric, not {metrics}")
     if of is not None and not takes:
         raise InputError("of: only a figure against a swept key shows an outcome")
+    if panel is not None and name not in ("curves", "slope"):
+        raise InputError(f"panel: only curves and slopes are split into panels, not the {name}")
+    if time is not None and (name != "curves" or time not in ("log", "linear")):
+        raise InputError(f'time = {time!r}: the t axis of the curves can be "log" or "linear"')
     chosen: list[str | None] = [*metrics] or [None]
     runs = select(columns, where, best, by, chosen[0])
-    return draw(Subject(runs, chosen, keys, of, request(law, window)))
+    split = None if panel is None else swept(runs, panel, "panel")
+    return draw(Subject(runs, chosen, keys, of, request(law, window), split, bounds, time))

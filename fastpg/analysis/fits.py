@@ -7,7 +7,7 @@ import pandas as pd
 
 from fastpg.analysis.laws import LAWS, straight
 from fastpg.analysis.runs import SPEC_TEXT, Columns, Runs, with_notes
-from fastpg.analysis.selection import Where, select
+from fastpg.analysis.selection import Best, Where, select
 from fastpg.analysis.windows import NUMBERS, Fits, Request, fit_curves, nodes
 from fastpg.errors import InputError, suggest
 
@@ -28,6 +28,10 @@ def request(law: str | None, window: Sequence[float] | None) -> Request:
     if not first < last:
         raise InputError(f"window = {window!r}: the first t must be below the last")
     return Request(name, (first, last))
+
+
+def rows_of(fits: Fits, rows: np.ndarray) -> Fits:
+    return {name: values[rows] for name, values in fits.items()}
 
 
 def window_nodes(t: np.ndarray, fits: Fits) -> np.ndarray:
@@ -80,7 +84,7 @@ def fit(
     law: str | None = None,
     window: Sequence[float] | None = None,
     where: Where = None,
-    best: str | None = None,
+    best: Best = None,
     by: str = "final",
 ) -> pd.DataFrame:
     """The law that each run follows, its numbers, and the predicted limit. One row per run."""

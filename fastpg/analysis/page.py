@@ -13,7 +13,7 @@ from fastpg.analysis.checks import check, check_summary
 from fastpg.analysis.figures import plot
 from fastpg.analysis.runs import METRICS, Columns, Runs, text
 from fastpg.analysis.scaling_laws import scaling
-from fastpg.analysis.selection import Where, numeric, select
+from fastpg.analysis.selection import Best, Where, numeric, select
 from fastpg.analysis.summaries import summary
 from fastpg.errors import InputError
 
@@ -85,9 +85,7 @@ def _sections(
     return sections | {"More figures": (None, more | others)}
 
 
-def report(
-    columns: Columns, *, where: Where = None, best: str | None = None, by: str = "final"
-) -> str:
+def report(columns: Columns, *, where: Where = None, best: Best = None, by: str = "final") -> str:
     choice: Choice = {"where": where, "best": best, "by": by}
     runs = select(columns, **choice)
     sections = [

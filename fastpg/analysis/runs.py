@@ -21,6 +21,8 @@ SPEC_TEXT = {"eta": "eta_spec", "tau": "tau_spec"}
 """Tables group by what the spec said, since `theory` resolves differently on each instance."""
 DERIVED = ("states", "actions", "gamma", "branching", "action_gap")
 """Columns that a problem may fill in from its other keys."""
+PROBLEM_NAMES = ("problem", "problem.id", "path", "map")
+"""Columns that name a problem, and so tell more than its size does."""
 NOT_PARAMETERS = ("id", "seed", "instance", "instances", "group", "status", *SPEC_TEXT.values())
 BLOCK_CELLS = 2**18
 
@@ -34,9 +36,18 @@ def codes(*keys: np.ndarray) -> np.ndarray:
     return joint
 
 
+def listed(words: str | Sequence[str] | None) -> list[str]:
+    return [words] if isinstance(words, str) else list(words or ())
+
+
 def firsts(numbers: np.ndarray) -> np.ndarray:
     """Where each distinct number first occurs."""
     return np.unique(numbers, return_index=True)[1]
+
+
+def rounded(value: float, digits: int = 5) -> str:
+    """A number that was typed is shown whole: gamma = 0.999999 is not 1."""
+    return whole if float(whole := f"{value:.8g}") == value else f"{value:.{digits}g}"
 
 
 def text(value: Any) -> str:
@@ -45,7 +56,7 @@ def text(value: Any) -> str:
         return value
     if pd.isna(value):
         return ""
-    return str(int(value)) if float(value).is_integer() and abs(value) < 1e15 else f"{value:.5g}"
+    return str(int(value)) if float(value).is_integer() and abs(value) < 1e15 else rounded(value)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +66,7 @@ class Runs:
     """The selected rows of `columns`, ascending."""
     notes: tuple[str, ...] = ()
     tuned: tuple[str, ...] = ()
-    """The key, if any, of which only each method's best value was kept."""
+    """The keys of which only each method's best values were kept."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -118,8 +129,9 @@ class Runs:
     @cached_property
     def parameters(self) -> list[str]:
         """The keys that may tell groups apart, the most telling first."""
-        named = ["problem", "name", "method", "policy", "estimator", "init", "tau", "eta"]
-        named += [str(key) for key in self.columns["parameters"]] + ["steps"]
+        stored = [str(key) for key in self.columns["parameters"]]
+        named = [*PROBLEM_NAMES, *(key for key in stored if key.startswith("options."))]
+        named += ["name", "method", "policy", "estimator", "init", "tau", "eta", *stored, "steps"]
         keys = [key for key in dict.fromkeys(named) if key in self and key not in NOT_PARAMETERS]
         if "action_gap" in keys:
             keys.remove("action_gap")
@@ -155,18 +167,18 @@ class Runs:
         labels = self.telling([key for key in others if key in free or key in derived])
         return codes(np.zeros(len(self.leaders)), *map(self.leaders.said, labels)), labels
 
-    def label_table(self, keys: Sequence[str]) -> pd.DataFrame:
-        """One row per group: its method's name and its values of `keys`."""
-        shown = sorted({"name", *keys}, key=self.parameters.index)
+    def label_table(self, keys: Sequence[str], named: bool = True) -> pd.DataFrame:
+        """One row per group: its values of `keys` and, if `named`, its method's name."""
+        shown = sorted({*["name"] * named, *keys}, key=self.parameters.index)
         values = {key: self.leaders.said(key) for key in shown}
         return pd.DataFrame({k: _readable(v) if k in SPEC_TEXT else v for k, v in values.items()})
 
-    def labels(self, keys: Sequence[str]) -> list[str]:
+    def labels(self, keys: Sequence[str], named: bool = True) -> list[str]:
         """One phrase per group, such as `pg, tau = 0.2`."""
-        table = self.label_table(keys)
+        table = self.label_table(keys, named or not keys)
         return [
             ", ".join(
-                text(value) if key in ("name", "problem") else f"{key} = {text(value)}"
+                text(value) if key in ("name", *PROBLEM_NAMES) else f"{key} = {text(value)}"
                 for key, value in zip(table.columns, row, strict=True)
                 if text(value)
             )

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from fastpg.analysis.bootstrap import LEVEL, Sample, interval
-from fastpg.analysis.fits import fit_runs, request
-from fastpg.analysis.runs import Columns, Runs, codes, firsts, with_notes
-from fastpg.analysis.selection import Where, hitting_time, numeric, select, swept
+from fastpg.analysis.fits import fit_runs, request, rows_of
+from fastpg.analysis.runs import Columns, Runs, codes, firsts, listed, with_notes
+from fastpg.analysis.selection import Best, Where, hitting_time, numeric, select, swept
 from fastpg.analysis.summaries import group_fits, sampled
-from fastpg.analysis.windows import Request
+from fastpg.analysis.windows import Fits, Request
 from fastpg.errors import InputError, suggest
 
 Outcome = tuple[pd.DataFrame, str, str]
@@ -36,15 +36,13 @@ def _hitting(runs: Runs, metric: str | None) -> Outcome:
     return _medians(runs, times), f"time to {target}", "never hit the target; they rank last"
 
 
-def _paired(
-    runs: Runs, metric: str, ask: Request, law: pd.Series, family: np.ndarray
-) -> np.ndarray:
+def _paired(runs: Runs, each: Fits, law: pd.Series, family: np.ndarray) -> np.ndarray:
     """The runs whose instance and seed follow the law at every point of their family's line.
 
     Fast instances settle first, so medians over whichever runs have a law would bend the line.
     """
     group = runs.group
-    follows = (fit_runs(runs, metric, ask)["law"] == law.to_numpy()[group]) | sampled(runs)
+    follows = (each["law"] == law.to_numpy()[group]) | sampled(runs)
     used = (law.notna().to_numpy() & (2 * np.bincount(group, follows) >= np.bincount(group)))[group]
     unit = codes(family[group], runs["instance"], runs["seed"])
     return used & (np.bincount(unit, used & ~follows) == 0)[unit]
@@ -72,17 +70,19 @@ def outcome(
         return MEASURED[name](runs, metric)
     if name is not None and name not in FITTED:
         raise InputError(f"of: unknown outcome '{of}'; {suggest(of, [*FITTED, *MEASURED])}")
-    fits, _ = group_fits(runs, runs.metric(metric), ask)
+    curve = runs.metric(metric)
+    each = fit_runs(runs, curve, ask)
+    fits, _ = group_fits(runs, curve, ask, each)
     if name is None and (fits["law"] == "none").mean() > 0.5:
         return _final(runs, metric)
     powers, geometrics = (np.bincount(family, fits["law"] == law) for law in FITTED.values())
     usual = np.where(powers >= geometrics, *FITTED.values())[family]
     follows = fits["law"] == (FITTED[name] if name else usual)
     if paired:
-        kept = _paired(runs, runs.metric(metric), ask, fits["law"].where(follows), family)
+        kept = _paired(runs, each, fits["law"].where(follows), family)
         fits = fits.iloc[:0].reindex(fits.index).assign(law=fits["law"], fitting=0)
         if kept.any():
-            again, _ = group_fits(runs.take(kept), runs.metric(metric), ask)
+            again, _ = group_fits(runs.take(kept), curve, ask, rows_of(each, kept))
             numbers = ["fitted", "low", "high", "fitting"]
             fits.loc[np.unique(runs.group[kept]), numbers] = again[numbers].to_numpy()
     table = fits.rename(columns={"fitted": "value"})[["value", "low", "high"]].where(follows)
@@ -152,12 +152,11 @@ def scaling(
     law: str | None = None,
     window: Sequence[float] | None = None,
     where: Where = None,
-    best: str | None = None,
+    best: Best = None,
     by: str = "final",
 ) -> pd.DataFrame:
     """One scaling law for each family of groups that differ only in `against`."""
-    keys = [against] if isinstance(against, str) else list(against)
-    if len(keys) != 1:
+    if len(keys := listed(against)) != 1:
         raise InputError("against: a scaling law takes one key")
     runs = select(columns, where, best, by, metric)
     points, labels, words = scaling_points(runs, keys[0], of, metric, request(law, window))
@@ -169,6 +168,8 @@ def scaling(
     notes = [f"{y_name} = coefficient * ({x_name})^exponent, with the exponent's 95% interval."]
     if missed := table["missed"].sum():
         notes.append(f"missed: {missed} runs {missing}.")
+    if np.isinf(table["high"]).any():
+        notes.append("An interval is infinite where so many runs missed that a median is in doubt.")
     if unused := len(points) - table["points"].sum():
         notes.append(f"{unused} of {len(points)} groups have no finite, positive point to regress.")
     return with_notes(table, *notes, *runs.notes)

@@ -1,15 +1,17 @@
 """`where` and `best`: which runs an analysis looks at."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fastpg.analysis.runs import SPEC_TEXT, Columns, Runs, text
+from fastpg.analysis.runs import SPEC_TEXT, Columns, Runs, listed, text
 from fastpg.errors import InputError, suggest
 
 Where = Mapping[str, Any] | None
+Best = str | Sequence[str] | None
 
 RUN_KEYS = ("id", "seed", "instance", "group", "status", "unique_optimum", *SPEC_TEXT.values())
 ALIASES = {"method.kind": "method", "problem.kind": "problem", "kind": "method", "seeds": "seed"}
@@ -20,7 +22,9 @@ MOST_NOTES = 12
 
 def column_name(key: str, known: list[str]) -> str:
     """The column that a user's key, such as `method.eta`, stands for."""
-    name = str(key).strip().lower()
+    for exact in (str(key).strip(), name := str(key).strip().lower()):
+        if exact in known:
+            return exact
     name = ALIASES.get(name, name).removeprefix("method.").removeprefix("problem.")
     name = name.removesuffix(".kind")
     if name not in known:
@@ -67,6 +71,14 @@ def _matches(runs: Runs, name: str, wanted: Any) -> np.ndarray:
     return found
 
 
+def _filtered(runs: Runs, name: str, wanted: Any) -> Runs:
+    kept = runs.take(_matches(runs, name, wanted))
+    values = runs.leaders.said(name)
+    lacking = set(runs.leaders["name"][pd.isna(values) | (values == "")]) - set(kept["name"])
+    note = f"Left out for having no {name}: {', '.join(sorted(lacking))}."
+    return replace(kept, notes=(*runs.notes, note)) if lacking else kept
+
+
 def area(runs: Runs, metric: str) -> np.ndarray:
     """The mean of the metric over 1..steps, by the trapezoid rule on the saved times."""
 
@@ -88,8 +100,14 @@ def hitting_time(runs: Runs, metric: str | None) -> tuple[np.ndarray, str]:
     if not (own := np.flatnonzero(metrics == name)).size:
         raise InputError(f"no target was set on '{name}'; {suggest('', dict.fromkeys(metrics))}")
     hardest = own[np.argmin(direction(name) * np.asarray(targets)[own])]
-    times = runs["hitting_time"][:, hardest]
-    return np.where(times < 0, np.inf, times), f"{name} = {targets[hardest]:g}"
+    return time_to(runs, hardest)
+
+
+def time_to(runs: Runs, target: int) -> tuple[np.ndarray, str]:
+    """The same for the target with this number."""
+    times, columns = runs["hitting_time"][:, target], runs.columns
+    words = f"{columns['target_metric'][target]} = {columns['target'][target]:g}"
+    return np.where(times < 0, np.inf, times), words
 
 
 def direction(metric: str) -> int:
@@ -107,6 +125,7 @@ def _area_score(runs: Runs, metric: str | None) -> np.ndarray:
 
 SCORES: dict[str, Callable[[Runs, str | None], np.ndarray]] = {
     "final": _final_score,
+    "worst": _final_score,
     "area": _area_score,
     "hitting_time": lambda runs, metric: hitting_time(runs, metric)[0],
 }
@@ -118,10 +137,10 @@ def numeric(runs: Runs, key: str) -> np.ndarray:
     return values.groupby(runs.group).median().to_numpy(float)
 
 
-def _best(runs: Runs, key: str, by: str, metric: str | None) -> Runs:
-    """Keep each family's best group: fewest diverged, then by median score, then by area."""
+def _best(runs: Runs, keys: list[str], by: str, metric: str | None) -> Runs:
+    """Keep each family's best group: fewest diverged, then by score, then by area."""
     # Different temperatures have different soft gaps; only the plain gap compares them.
-    if metric is None and key.split(".")[0] == "tau" and by != "hitting_time":
+    if metric is None and "tau" in (key.split(".")[0] for key in keys) and by != "hitting_time":
         metric = "gap"
     scores = {
         "diverged": runs.diverged,
@@ -129,35 +148,43 @@ def _best(runs: Runs, key: str, by: str, metric: str | None) -> Runs:
         "area": _area_score(runs, metric),
     }
     ranking = pd.DataFrame(scores).fillna(np.inf).groupby(runs.group)
-    groups = ranking.agg({"diverged": "mean", "score": "median", "area": "median"})
-    groups["family"], label_keys = runs.families(key)
-    groups["value"] = numeric(runs, key)
-    grid = groups.groupby("family")["value"]
-    groups["edge"] = (groups["value"] == grid.transform("min")) ^ (
-        groups["value"] == grid.transform("max")
-    )
+    score = "max" if by == "worst" else "median"
+    groups = ranking.agg({"diverged": "mean", "score": score, "area": "median"})
+    groups["family"], label_keys = runs.families(*keys)
     winners = groups.sort_values(list(scores), kind="stable").drop_duplicates("family").sort_index()
-    labels, said = runs.labels(label_keys), runs.label_table([key])[key]
-    notes = [
-        f"Best {key} by {by} for {labels[group]}: {text(said[group]) or 'not a key of it'}"
-        + (", at the edge of the grid" if row.edge else "")
-        + (", though its median run diverged or missed the target" if row.score == np.inf else "")
-        + "."
-        for group, row in winners.head(MOST_NOTES).iterrows()
-    ]
-    if len(rest := winners.iloc[MOST_NOTES:]):
-        notes.append(f"Of {len(rest)} more winners, {rest.edge.sum()} lie at the edge of the grid.")
-    return Runs(runs.columns, runs.rows[np.isin(runs.group, winners.index)], tuple(notes), (key,))
+    edges = pd.DataFrame({key: _at_edge(numeric(runs, key), groups["family"]) for key in keys})
+    labels, said = runs.labels(label_keys), runs.label_table(keys)
+    notes = []
+    for group in winners.index[:MOST_NOTES]:
+        own = [key for key in keys if text(said[key][group])] or keys
+        values = "; ".join(
+            (text(said[key][group]) or "not a key of it")
+            + ", at the edge of the grid" * bool(edges[key][group])
+            for key in own
+        )
+        if winners["score"][group] == np.inf:
+            values += ", though the run that ranks it diverged or missed the target"
+        notes.append(f"Best {' and '.join(own)} by {by} for {labels[group]}: {values}.")
+    if len(rest := winners.index[MOST_NOTES:]):
+        outer = edges.loc[rest].any(axis=1).sum()
+        notes.append(f"Of {len(rest)} more winners, {outer} lie at the edge of the grid.")
+    rows = runs.rows[np.isin(runs.group, winners.index)]
+    return Runs(runs.columns, rows, (*runs.notes, *notes), tuple(keys))
+
+
+def _at_edge(values: np.ndarray, family: pd.Series) -> pd.Series:
+    grid = pd.Series(values).groupby(family)
+    return (grid.transform("min") == values) ^ (grid.transform("max") == values)
 
 
 def select(
     columns: Columns,
     where: Where = None,
-    best: str | None = None,
+    best: Best = None,
     by: str = "final",
     metric: str | None = None,
 ) -> Runs:
-    """The runs that match `where`, and of those each method at its `best` value of a key."""
+    """The runs that match `where`, and of those each method at its `best` values of some keys."""
     if (score := str(by).strip().lower()) not in SCORES:
         raise InputError(f"by: unknown criterion '{by}'; {suggest(by, SCORES)}")
     runs = Runs(columns, np.arange(len(columns["group"])))
@@ -165,5 +192,6 @@ def select(
         raise InputError("there are no finished runs to analyse")
     known = [*runs.parameters, *(key for key in RUN_KEYS if key in runs)] if where else []
     for key, wanted in (where or {}).items():
-        runs = runs.take(_matches(runs, column_name(key, known), wanted))
-    return runs if best is None else _best(runs, swept(runs, best, "best"), score, metric)
+        runs = _filtered(runs, column_name(key, known), wanted)
+    tuned = [swept(runs, key, "best") for words in listed(best) for key in words.split(",")]
+    return _best(runs, list(dict.fromkeys(tuned)), score, metric) if tuned else runs

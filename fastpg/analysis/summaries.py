@@ -7,15 +7,18 @@ import numpy as np
 import pandas as pd
 
 from fastpg.analysis.bootstrap import Sample, interval
-from fastpg.analysis.fits import fit_runs, request, window_nodes
+from fastpg.analysis.fits import fit_runs, request, rows_of, window_nodes
 from fastpg.analysis.laws import GEOMETRIC, POWER
 from fastpg.analysis.runs import Columns, Runs, with_notes
-from fastpg.analysis.selection import Where, hitting_time, numeric, select
+from fastpg.analysis.selection import Best, Where, numeric, select, time_to
 from fastpg.analysis.windows import NODES, NUMBERS, Fits, Request, fit_curves
 
 NOISY_SLACK = 5.0
 STUCK = 0.1
 """A run is stuck if it ends with an optimal action below this share of uniform probability."""
+FEWEST_FOR_INTERVAL = 5
+"""Even the whole range of n runs misses their median with the chance 2^(1-n)."""
+FAR = 0.1
 LEGEND = (
     "fitted: a power law's constant or a geometric law's rate, with its 95% interval over runs."
 )
@@ -63,15 +66,14 @@ def _of_mean_curves(runs: Runs, metric: str, ask: Request) -> pd.DataFrame:
     table.loc[table["law"] == "none", "fitting"] = 0
     table[["low", "high"]] = np.nan
     if (lawful := fits["law"] != "none").any():
-        kept = {name: values[lawful] for name, values in fits.items()}
-        replicates = _mean_replicates(runs.take(lawful[runs.group]), metric, kept)
+        replicates = _mean_replicates(runs.take(lawful[runs.group]), metric, rows_of(fits, lawful))
         table.loc[lawful, ["low", "high"]] = interval(replicates).T
     return table
 
 
-def _of_each_run(runs: Runs, metric: str, ask: Request) -> pd.DataFrame:
+def _of_each_run(runs: Runs, fits: Fits) -> pd.DataFrame:
     """Groups of exact runs: the commonest law, and medians over the runs that follow it."""
-    fits, group = fit_runs(runs, metric, ask), runs.group
+    group = runs.group
     power, geometric = (fits["law"] == law.name for law in (POWER, GEOMETRIC))
     powers, geometrics = np.bincount(group, power), np.bincount(group, geometric)
     fitting, by_power = np.maximum(powers, geometrics).astype(int), powers >= geometrics
@@ -93,12 +95,22 @@ def _of_each_run(runs: Runs, metric: str, ask: Request) -> pd.DataFrame:
     return table
 
 
-def group_fits(runs: Runs, metric: str, ask: Request) -> tuple[pd.DataFrame, list[str]]:
-    """One fit per group, with `fitted`, `low`, `high` and `fitting`; and why some have no law."""
+def group_fits(
+    runs: Runs, metric: str, ask: Request, known: Fits | None = None
+) -> tuple[pd.DataFrame, list[str]]:
+    """One fit per group, with `fitted`, `low`, `high` and `fitting`; and why some have no law.
+
+    `known` holds the fit of each run, if the caller has it.
+    """
     noisy, tables, notes = sampled(runs.leaders), [], []
-    for which, method in ((~noisy, _of_each_run), (noisy, _of_mean_curves)):
+    for which in (~noisy, noisy):
         if which.any():
-            table = method(runs.take(which[runs.group]), metric, ask)
+            some = runs.take(rows := which[runs.group])
+            if which is noisy:
+                table = _of_mean_curves(some, metric, ask)
+            else:
+                fits = rows_of(known, rows) if known else fit_runs(some, metric, ask)
+                table = _of_each_run(some, fits)
             unit = "runs" if table.attrs else "mean curves"
             reasons = table.attrs.pop("reasons", None) or table["reason"].value_counts().to_dict()
             if causes := [f"{reason} ({count})" for reason, count in reasons.items() if reason]:
@@ -107,7 +119,7 @@ def group_fits(runs: Runs, metric: str, ask: Request) -> tuple[pd.DataFrame, lis
             tables.append(table.set_axis(np.flatnonzero(which)))
     table = pd.concat(tables).sort_index()
     table["fitted"] = table["rate"].fillna(table["constant"])
-    table.loc[table["fitting"] < 2, ["low", "high"]] = np.nan
+    table.loc[table["fitting"] < FEWEST_FOR_INTERVAL, ["low", "high"]] = np.nan
     return table, notes
 
 
@@ -115,16 +127,32 @@ def _outcomes(runs: Runs, metric: str) -> dict[str, np.ndarray]:
     """How each group's runs ended."""
     final = pd.Series(runs.final(metric)).groupby(runs.group)
     ends = {"final": final.median().to_numpy()}
-    if "hitting_time" in runs and len(metrics := list(runs.columns["target_metric"])):
-        times, target = hitting_time(runs, metric if metric in metrics else None)
-        ends[f"t at {target}"] = pd.Series(times).groupby(runs.group).median().to_numpy()
-    if (noisy := sampled(runs.leaders)).any():
-        ends |= {f"q{q}": np.where(noisy, final.quantile(q / 100), np.nan) for q in (10, 90)}
+    if (noisy := sampled(runs.leaders)).any() or len(runs) > len(runs.leaders):
+        ends |= {f"q{q}": final.quantile(q / 100).to_numpy() for q in (10, 90)}
+    for target in range(len(runs.columns["target"]) if "hitting_time" in runs else 0):
+        times, words = time_to(runs, target)
+        ends[f"t at {words}"] = pd.Series(times).groupby(runs.group).median().to_numpy()
     if noisy.any() and "optimal_prob" in runs:
         chance = np.where(runs["unique_optimum"] == 1, runs.final("optimal_prob"), np.nan)
         stuck = np.where(np.isnan(chance), np.nan, chance < STUCK / runs["actions"])
         ends["stuck"] = pd.Series(stuck).groupby(runs.group).mean().to_numpy()
     return ends | {"diverged": np.bincount(runs.group, runs.diverged).astype(int)}
+
+
+def _cautions(fits: pd.DataFrame, sizes: np.ndarray) -> list[str]:
+    """What a reader of `fitted` alone would miss."""
+    few = (fits["fitting"] > 0) & (2 * fits["fitting"] < sizes)
+    far = abs(fits["fitted"] / fits.get("predicted", np.nan) - 1) > FAR
+    cautions = {
+        "fewer than half the runs follow the law: fitted describes only those": few,
+        f"fitted is over {FAR:.0%} from predicted: after large steps or a poor start, a run can "
+        "follow another constant for very long before it reaches its limit": far,
+    }
+    return [
+        f"In {rows.sum()} of {len(rows)} rows {caution}."
+        for caution, rows in cautions.items()
+        if rows.any()
+    ]
 
 
 def summary(
@@ -134,7 +162,7 @@ def summary(
     law: str | None = None,
     window: Sequence[float] | None = None,
     where: Where = None,
-    best: str | None = None,
+    best: Best = None,
     by: str = "final",
 ) -> pd.DataFrame:
     """Each group's law, its fitted and predicted constant or rate, and how its runs ended."""
@@ -156,6 +184,5 @@ def summary(
     curve = (
         "soft_gap under constant entropy, else gap" if metric is None and name != "gap" else name
     )
-    return with_notes(
-        table.assign(**_outcomes(runs, name)), f"Curve: {curve}. {LEGEND}", *notes, *runs.notes
-    )
+    notes = [f"Curve: {curve}. {LEGEND}", *notes, *_cautions(fits, np.bincount(runs.group))]
+    return with_notes(table.assign(**_outcomes(runs, name)), *notes, *runs.notes)

@@ -13,7 +13,6 @@ from fastpg.analysis.scaling_laws import outcome, regress, scaling_points
 from fastpg.analysis.selection import swept
 from fastpg.errors import InputError
 
-MOST_PANELS = 6
 FEW_TICKS, MOST_TICKS = 6, 12
 CORNERS = np.array([[0.5, np.sqrt(3) / 2], [0.0, 0.0], [1.0, 0.0]])
 
@@ -44,7 +43,9 @@ def scaling(subject: Subject) -> Figure:
             fitted = line["coefficient"] * own["x"] ** line["exponent"]
             ax.plot(own["x"], fitted, color=colour, linewidth=1)
             if len(axes) == 1 and np.isfinite(line["exponent"]):
-                labels[family] += f": slope {line['exponent']:.3f}"
+                half = line["high"] - line["exponent"]
+                doubt = f"± {half:.2g}" if np.isfinite(half) else "with no interval"
+                labels[family] += f": slope {line['exponent']:.3f} {doubt}"
             labels[family] += f" ({missed} runs missed)" if missed else ""
         ax.set(xscale="log", yscale="log", xlabel=words[0], ylabel=words[1].replace("_", " "))
         if len(ticks := np.unique(points["x"][points["x"] > 0])) <= FEW_TICKS:
@@ -83,13 +84,13 @@ def heatmap(subject: Subject) -> Figure:
         raise InputError(f"no group has a finite, positive {name} to draw")
     lowest = max(positive.min(), positive.max() * 1e-30)
     x, y = cells = [_categories(runs, key) for key in keys]
-    figure, axes = canvas.panels(min(len(labels), MOST_PANELS))
+    figure, axes = canvas.panels(min(len(labels), canvas.MOST_PANELS))
     for index, ax in enumerate(axes):
         grid, own = np.full((len(y.categories), len(x.categories)), np.nan), family == index
         grid[y.codes[own], x.codes[own]] = np.maximum(values[own], lowest)
         image = ax.imshow(grid, norm=LogNorm(lowest, positive.max()), origin="lower", aspect="auto")
         ax.set_facecolor("0.85")
-        ax.set_title(canvas.short(labels[index]), fontsize=9, parse_math=False)
+        canvas.set_title(ax, labels[index])
         _label_cells(ax, keys, cells)
     extend = "min" if (values < lowest).any() else "neither"
     bar = figure.colorbar(image, ax=axes, label=name.replace("_", " "), extend=extend)
@@ -104,7 +105,8 @@ def simplex(subject: Subject) -> Figure:
         raise InputError("'pi' was not recorded; add record = [\"pi\"] to the spec")
     if not (triples := subject.runs["actions"] == 3).any():
         raise InputError("the simplex shows problems with 3 actions, and there is none here")
-    runs, labels = canvas.first_groups(subject.runs.take(triples))
+    layout = canvas.together(subject.runs.take(triples))
+    runs, labels = layout.runs, layout.labels
     figure, (ax,) = canvas.panels(1)
     ax.fill(*CORNERS.T, facecolor="0.97", edgecolor="0.4", linewidth=0.8)
     for action, (x, y) in enumerate(CORNERS):

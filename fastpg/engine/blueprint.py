@@ -15,7 +15,7 @@ from fastpg.kernels import anchors, evaluation, factors, krylov, softmax, transi
 from fastpg.kernels.extrapolation import Extrapolated, ExtrapolatedOccupancy, Tabulated
 from fastpg.kernels.parts import compose, part, scratch
 from fastpg.kernels.refinement import Refined, RefinedOccupancy
-from fastpg.methods import metrics, sampling
+from fastpg.methods import gaps, sampling
 from fastpg.methods.estimators import Guessing
 from fastpg.methods.least_squares import LeastSquares
 from fastpg.methods.method import Method
@@ -186,8 +186,8 @@ class Blueprint:
 
     def _recording(self) -> list[type]:
         method = self.method
-        gaps = metrics.EntropicGaps if method.entropic else metrics.PlainGaps
-        parts: list[type] = [metrics.SoftGaps if method.soft else gaps]
+        unsoftened = gaps.EntropicGaps if method.entropic else gaps.PlainGaps
+        parts: list[type] = [gaps.SoftGaps if method.soft else unsoftened]
         used = [METRICS[name] for name in self.metrics] + self._tracked
         parts += [metric.part for metric in used if metric.part]
         first = 0

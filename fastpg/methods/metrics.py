@@ -7,9 +7,9 @@ from typing import Any
 
 from fastpg.kernels.arrays import dot, largest, norm
 from fastpg.kernels.elementary import exp, log
-from fastpg.kernels.evaluation import divergence, log_policy, soft_cost
+from fastpg.kernels.evaluation import divergence, log_policy
 from fastpg.kernels.lanes import Lanes, any_lane, maximum, minimum, polynomial, sqrt, where
-from fastpg.kernels.parts import Alias, Function, Run, given, hook, scratch, state
+from fastpg.kernels.parts import Function, Run, given, hook, state
 from fastpg.kernels.softmax import if_available
 
 LARGEST_POLICY = 1024
@@ -43,39 +43,6 @@ def metric(*needs: str, **traits: Any) -> Callable[[Function], Any]:
         return measure
 
     return register
-
-
-class PlainGaps:
-    gaps = soft_gaps = Alias("deficit")
-
-
-class EntropicGaps:
-    """The deficit includes entropy, so each gap takes a right-hand side of its own."""
-
-    plain_loss = given("S", "A")
-    gaps = scratch("S")
-    soft_gaps = Alias("gaps")
-
-    @hook
-    def find_gaps(m: Run) -> None:
-        for s in range(m.S):
-            total = 0.0
-            for a in range(m.A):
-                total += m.weight[s, a] * m.plain_loss[s, a]
-            m.gaps[s] = total * m.scale[s]
-        solver = m.factored()
-        solver.solve(m.gaps)
-
-
-class SoftGaps(EntropicGaps):
-    soft_gaps = scratch("S")
-
-    @hook
-    def find_soft_gaps(m: Run) -> None:
-        for s in range(m.S):
-            m.soft_gaps[s] = soft_cost(m, s)
-        solver = m.factored()
-        solver.solve(m.soft_gaps)
 
 
 @metric("gaps")

@@ -1,5 +1,6 @@
 """Gymnasium's tabular environments."""
 
+import inspect
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,6 +13,8 @@ from fastpg.problems.transitions import Transitions
 
 NOT_IN_THE_TABLE = ("max_episode_steps", "fickle_passenger")
 """Options that change what step() does, but not the environment's table of transitions."""
+SWITCHES = ("True", "False", "1", "0")
+NO_AXES = ". Options are never axes: write one [[problem]] for each setting"
 
 
 def from_table(table: Mapping[int, Mapping[int, list]], start: Any = None) -> MDP:
@@ -30,6 +33,13 @@ def from_table(table: Mapping[int, Mapping[int, list]], start: Any = None) -> MD
     added = int(diverted.any())
     moves = Transitions(state, action, np.where(diverted, S, after), p, reward)
     return moves.mdp(S + added, int(action.max()) + 1, start=start, added=added)
+
+
+def _check_options(options: Mapping[str, Any], parameters: Mapping[str, inspect.Parameter]) -> None:
+    """An environment would take [false] or "false" for true, and build another problem."""
+    for key in options.keys() & parameters.keys():
+        if isinstance(parameters[key].default, bool) and str(options[key]) not in SWITCHES:
+            raise InputError(f"options.{key} = {options[key]!r} must be true or false{NO_AXES}")
 
 
 class Gym(GivenProblem):
@@ -63,9 +73,12 @@ class Gym(GivenProblem):
         try:
             wrapped = gymnasium.make(self.id.strip(), **self.options)
         except Exception as error:  # an environment's constructor may raise anything
-            raise InputError(f"cannot make id = '{self.id}' with these options: {error}") from None
+            hint = NO_AXES * any(isinstance(each, list) for each in self.options.values())
+            cause = f"cannot make id = '{self.id}' with these options: {error}{hint}"
+            raise InputError(cause) from None
         bare = wrapped.unwrapped
         wrapped.close()
+        _check_options(self.options, inspect.signature(type(bare)).parameters)
         if not isinstance(table := getattr(bare, "P", None), Mapping):
             raise InputError(f"id = '{self.id}' is not tabular: it has no transition table P")
         return table, getattr(bare, "initial_state_distrib", None)

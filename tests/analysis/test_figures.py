@@ -35,6 +35,22 @@ def test_each_law_gets_its_axes_with_the_median_fit_and_bound():
     assert b"/Type3" not in saved(figure, "pdf")
 
 
+def test_each_problem_gets_a_panel_and_each_method_keeps_its_colour():
+    grid = {"problem": np.repeat(["tree", "chain"], 4), "name": list("aabb") * 2, "eta": [1, 2] * 4}
+    columns = make(np.array([[1, 9, 9, 2, 9, 3, 4, 9]]).T / T, **grid)
+    figure = analysis.plot(columns, best="eta", bounds=False, time="linear")
+    assert [ax.get_title() for ax in figure.axes] == ["tree", "chain"]
+    assert [text.get_text() for text in figure.legends[0].get_texts()] == ["a", "b", "fit"]
+    drawn = [line for ax in figure.axes for line in lines(ax, "-")]
+    assert [line.get_ydata()[0] for line in drawn] == [1, 2, 3, 4]
+    first, second, *others = (line.get_color() for line in drawn)
+    assert others == [first, second] and first != second and figure.axes[0].get_xscale() == "linear"
+    assert [ax.get_title() for ax in analysis.plot(columns, panel="eta").axes] == [
+        "eta = 1",
+        "eta = 2",
+    ]
+
+
 def test_the_slope_figure_shows_the_local_slope():
     (ax,) = analysis.plot(make(T**-0.5), kind="slope").axes
     np.testing.assert_allclose(lines(ax, "-")[0].get_ydata(), -0.5)
@@ -96,6 +112,9 @@ def test_too_many_groups_are_admitted():
         ({"kind": "heatmap", "against": "eta"}, "takes 2"),
         ({"kind": "simplex"}, "'pi' was not recorded"),
         ({"kind": "lojasiewicz"}, "'grad_norm' was not recorded"),
+        ({"panel": "eta"}, "one value"),
+        ({"panel": "eta", "kind": "simplex"}, "only curves"),
+        ({"time": "cubic"}, "log"),
         ({"of": "rate"}, "against a swept key"),
     ],
 )

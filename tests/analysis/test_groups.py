@@ -27,6 +27,16 @@ def test_the_summary_takes_medians_over_the_runs_that_follow_the_law():
     assert "on a plateau (1)" in table.attrs["notes"][1]
 
 
+def test_the_summary_shows_what_a_median_would_hide():
+    curves = [1 / T, 1.01 / T, *(0.3 + 1 / T for _ in range(3))]
+    table = analysis.summary(make(curves, predicted_constant=7.0))
+    assert np.isnan(table.low[0]) and table.q10[0] < 2e-6 and table.q90[0] > 0.3
+    assert ["fewer than half" in note for note in table.attrs["notes"][2:]] == [True, False]
+    assert "over 10% from predicted" in table.attrs["notes"][3]
+    sound = analysis.summary(powers([1, 1.01, 1.02, 1.03, 1.04], predicted_constant=1.0))
+    assert sound.low[0] < 1.02 < sound.high[0] and len(sound.attrs["notes"]) == 1
+
+
 def test_intervals_cover_the_true_median_and_are_seeded():
     constants = np.exp(np.random.default_rng(0).normal(size=(300, 25)))
     columns = powers(constants, eta=np.repeat(np.arange(300) + 1.0, 25))
@@ -102,6 +112,29 @@ def test_best_names_each_winner_and_the_edge():
     ]
 
 
+@pytest.mark.parametrize("keys", [["eta", "beta"], "eta, beta"])
+def test_best_tunes_several_keys_together(keys):
+    grid = {"name": ["a"] * 4 + ["b"] * 2, "eta": [1, 1, 2, 2, 1, 2]}
+    columns = powers([2, 3, 4, 1, 5, 6], beta=[5, 9, 5, 9, np.nan, np.nan], swept=["beta"], **grid)
+    table = analysis.summary(columns, best=keys)
+    assert list(table.fitted) == pytest.approx([1, 5])
+    assert table.attrs["notes"][-1] == "Best eta by final for b: 1, at the edge of the grid."
+    kept = analysis.summary(columns, where={"beta": 9})
+    assert kept.attrs["notes"][-1] == "Left out for having no beta: b."
+
+
+def test_best_by_the_worst_run():
+    columns = powers([1, 1, 9, 2, 2, 2], eta=[1, 1, 1, 2, 2, 2])
+    winners = [analysis.summary(columns, best="eta", by=by).eta[0] for by in ("final", "worst")]
+    assert winners == [1, 2]
+
+
+def test_a_problem_goes_by_its_name():
+    lakes = {"problem.id": ["Lake", "Cliff"], "states": [16, 49], "swept": ["problem.id"]}
+    assert list(analysis.summary(powers([1, 2], **lakes))["problem.id"]) == ["Lake", "Cliff"]
+    assert list(analysis.fit(powers([1, 2], **lakes), where={"problem.id": "cliff"}).seed) == [1]
+
+
 def test_best_by_each_criterion_with_divergence_last():
     curves = [np.where(T < 9e5, 1, 1e-9), 1 / T, 2 / T, 1e-12 / T, 1e-12 / T, np.nan * T]
     columns = make(
@@ -114,6 +147,7 @@ def test_best_by_each_criterion_with_divergence_last():
     )
     for by, winner in {"final": 1, "area": 2, "hitting_time": 3}.items():
         assert list(analysis.summary(columns, best="eta", by=by).eta) == [winner]
+    assert {"t at gap = 0.1", "t at gap = 0.01"} < set(analysis.summary(columns))
 
 
 def test_scaling_finds_each_familys_exponent():
@@ -181,8 +215,19 @@ def test_bad_scalings_are_named(against, of, words):
 
 def test_names_stay_text_in_a_spreadsheet(tmp_path):
     names = ["=1+1", "@a", " -b", "+c", 'x, "y"\nz', "é", "-1"]
-    analysis.write_csv(analysis.fit(powers([1] * 7, name=names)), tmp_path / "fit.csv")
+    analysis.write_table(analysis.fit(powers([1] * 7, name=names)), tmp_path / "fit.csv")
     with open(tmp_path / "fit.csv", newline="", encoding="utf-8-sig") as file:
         rows = list(csv.DictReader(file))
     assert [row["name"] for row in rows] == ["'" + name for name in names[:4]] + names[4:]
     assert float(rows[0]["exponent"]) == pytest.approx(-1)
+
+
+def test_a_latex_table_keeps_names_as_text_and_small_numbers_whole(tmp_path):
+    table = analysis.summary(powers([2.5e-7, 3], name=["[a]_&\n\\input{x}", "b"]))
+    table["gamma"] = 0.999999
+    analysis.write_table(table, tmp_path / "table.TEX")
+    rows = (tmp_path / "table.TEX").read_text().splitlines()
+    assert rows[0].startswith("% Curve") and "low" not in rows[3] and rows[-2] == r"\bottomrule"
+    assert rows[5].startswith(r"{[}a]\_\& \textbackslash{}input\{x\} & power & 1/1 & $-1$ & ")
+    assert r"$2.5 \times 10^{-7}$ & $2.5 \times 10^{-11}$" in rows[5]
+    assert rows[5].endswith(r"$0.999999$ \\")

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from fastpg.engine import cache
 from fastpg.engine.memory import Memory
 from fastpg.engine.program import Program
-from fastpg.kernels import elementary, streams
+from fastpg.kernels import arrays, elementary, streams
 from fastpg.kernels.parts import compose, given, scratch
 from fastpg.kernels.random import search
 
@@ -18,7 +18,8 @@ from fastpg.kernels.random import search
 class Functions:
     x = given()
     cdf = given(7)
-    y = scratch(7)
+    pair = scratch(2)
+    y = scratch(8)
 
     def advance(m, first, last, unpacked):
         m.y[0] = elementary.exp(m.x)
@@ -28,9 +29,11 @@ class Functions:
         m.y[4] = m.x**-3
         m.y[5] = m.x**1.5
         m.y[6] = search(m.cdf, 0.0, 7.0, 7, m.x)
+        m.pair[0], m.pair[1] = 3.0 * m.x, -4.0 * m.x
+        m.y[7] = arrays.norm(m.pair)
 
 
-NAMES = ["exp", "log", "tanh", "cos_pi", "cube", "root", "search"]
+NAMES = ["exp", "log", "tanh", "cos_pi", "cube", "root", "search", "norm"]
 CDF = np.array([0.0, 0.25, 0.25, 0.5, 0.9, 1.0, 1.0])
 
 
@@ -84,6 +87,11 @@ def test_the_other_functions():
     np.testing.assert_allclose(compiled("cos_pi", x), np.cos(np.pi * x), 0, 7e-16)
     np.testing.assert_allclose(compiled("cube", x - 0.5), (x - 0.5) ** -3, 1e-15)
     np.testing.assert_allclose(compiled("root", x), x**1.5, 1e-14)
+
+
+def test_a_norm_survives_where_its_square_does_not():
+    x = np.random.default_rng(2).permutation([0, *10.0 ** np.arange(-300, 301, 5)])
+    np.testing.assert_allclose(compiled("norm", x), 5 * x, 5e-16)
 
 
 @settings(deadline=None, derandomize=True, max_examples=30)

@@ -124,6 +124,15 @@ def test_hitting_times_are_exact():
         assert {-1, 1} < set(expected)
 
 
+def test_a_searched_step_size_can_be_a_target():
+    m, method = CATALOGUE["pg-armijo"]
+    method = method | {"init": {"worst": 6}}
+    results = sweep(m, method, 9, record=[], save_at=[9], targets={"step_size": [300, 99, 1e-9]})
+    trace = twin_of(results, 0, m, method)
+    expected = [naive.hitting_time(trace, "step_size", target) for target in results["target"]]
+    assert results["hitting_time"][0].tolist() == expected == [1, 3, -1]
+
+
 @pytest.mark.parametrize(
     "name", ["pg", "pg-entropy", "politex-fresh", "projected-q", "projected-pg", "spma", "bandit"]
 )

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from catalogue import CATALOGUE, method
 from comparing import GAPS, assert_agree, sweep
+from naive_rules import project
 from numpy.testing import assert_allclose
 from specimens import MDP
 
@@ -123,3 +124,14 @@ def test_mirror_ascent_keeps_its_regret_bound(mirror):
     assert max(_regret_over_its_bound(mirror, adversary) for adversary in ADVERSARIES) <= 1
     for scale in (1e-2, 1e3):
         assert max(_regret_over_its_bound(mirror, name, scale) for name in ADVERSARIES) > 1
+
+
+@pytest.mark.parametrize("actions", [1, 2, 3, 4, 9])
+def test_the_projection_equals_that_by_sorting(actions):
+    rng = np.random.default_rng(actions)
+    for spread in np.repeat([1e-3, 0.3, 30], 20):
+        table = (spread * rng.normal(size=(1, actions))).round(rng.integers(1, 9))
+        table[0, 1:][rng.random(actions - 1) < 0.2] = -np.inf
+        expected = project(naive.bandit(table[0]), np.maximum(table, -1e9))
+        rules.project(table, 0)
+        assert_allclose(table[0], expected, atol=1e-13)

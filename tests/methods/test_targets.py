@@ -43,5 +43,5 @@ def test_a_generic_processor():
     ids=lambda environment: next(iter(environment.values())),
 )
 def test_every_accuracy_test(environment):
-    files = ["accuracy", "contract", "extremes", "identities", "known_runs", "solvers"]
+    files = ["accuracy", "anchors", "contract", "extremes", "identities", "known_runs", "solvers"]
     assert_passes(environment, *(f"test_{name}.py" for name in files))

@@ -1,0 +1,61 @@
+"""The anchored exponential gives what a full one would, on both sides of each of its switches."""
+
+import mpmath
+import numpy as np
+import pytest
+from catalogue import ARMIJO, method
+from comparing import assert_matches, sweep, twin_of
+from specimens import FIGURE_1, RESTRICTED
+
+from fastpg.kernels import anchors
+
+SERIES = {
+    "long": (anchors.long_series, anchors.LONG_REACH, anchors.LONG_SCALE),
+    "short": (anchors.short_series, anchors.SHORT_REACH, anchors.SHORT_SCALE),
+}
+CHECKED = ["gap", "optimal_prob", "min_prob"]
+SPARINGLY = {"record": CHECKED, "save_at": {"every": 97}}
+
+
+def worst_error(series, reach, scale):
+    points = np.append(np.random.default_rng(0).uniform(-reach, reach, 500), [-reach, 0, reach])
+    with mpmath.workdps(40):
+        return max(abs(series(x) / (scale * mpmath.exp(x)) - 1) for x in points.tolist())
+
+
+@pytest.mark.parametrize("name", SERIES)
+def test_a_series_holds_to_rounding_within_its_reach_and_no_further(name):
+    series, reach, scale = SERIES[name]
+    assert worst_error(series, reach, scale) < 4 * 2.0**-52 < worst_error(series, 2 * reach, scale)
+
+
+def test_the_change_to_the_short_series_leaves_no_trace():
+    keys = method("pg", 0.4, init={"worst": 5})
+    results = sweep(FIGURE_1, keys, anchors.SETTLED + 600, **SPARINGLY)
+    assert_matches(results, 0, twin_of(results, 0, FIGURE_1, keys), CHECKED)
+
+
+@pytest.mark.parametrize("eta", [1e-3, 0.02, 0.5])
+def test_moving_anchors_follow_a_lead_that_changes(eta):
+    keys = method("npg", eta, init={"worst": 40 * eta})
+    results = sweep(RESTRICTED, keys, 5 * anchors.LEG, record=CHECKED)
+    assert_matches(results, 0, twin_of(results, 0, RESTRICTED, keys, 120), CHECKED)
+
+
+@pytest.mark.parametrize(
+    ("problem", "kind", "eta", "switch"),
+    [
+        (FIGURE_1, "pg", 0.4, anchors.SETTLED),
+        (RESTRICTED, "npg", 0.02, 3 * anchors.LEG),
+        (RESTRICTED, "pg", ARMIJO, 64),
+    ],
+    ids=["fixed", "moving", "line search"],
+)
+def test_stopping_around_a_switch_changes_no_bit(tmp_path, problem, kind, eta, switch):
+    keys, stops = method(kind, eta, init="random"), switch + np.array([-2, -1, 0, 1, 11, 70])
+    settings = {"seeds": 5, "record": CHECKED, "save_at": stops.tolist()}
+    for steps in stops.tolist():
+        grown = sweep(problem, keys, steps, out=tmp_path / "grown.h5", **settings)
+    fresh = sweep(problem, keys, steps, **settings)
+    for name in [*CHECKED, "theta", "state"]:
+        np.testing.assert_array_equal(grown[name], fresh[name], name)
