@@ -84,6 +84,10 @@ class Blueprint:
         watched = [METRICS[name] for name, _ in self.targets]
         return watched + [METRICS[name] for name in self.metrics if METRICS[name].tracks]
 
+    @property
+    def _reads_iterate(self) -> bool:
+        return self.method.rule.reads(*OF_THE_ITERATE) or self.method.estimates
+
     @cached_property
     def flags(self) -> dict[str, bool]:
         shape, method, rule = self.shape, self.method, self.method.rule
@@ -91,6 +95,7 @@ class Blueprint:
         small = shape.states <= LARGEST_UNROLLED and shape.actions <= MOST_UNROLLED_ACTIONS
         return self._needs() | {
             "bandit": self.bandit,
+            "alone": self.strategy.width == 1,
             "masked": shape.masked,
             "few_actions": fixed and shape.actions <= (3 if self.bandit else MOST_UNROLLED_ACTIONS),
             "tiny": fixed and small and self.strategy.width > 1,
@@ -109,7 +114,7 @@ class Blueprint:
         measured = tracked.union(*(METRICS[name].needs for name in self.metrics))
         fits = rule.reads("natural_grad") and isinstance(method.form, LogLinear)
         # A rule that reads only trial points leaves the iterate itself to the saved times.
-        looks = bool(self._tracked) or rule.reads(*OF_THE_ITERATE) or method.estimates
+        looks = bool(self._tracked) or self._reads_iterate
         values = bool(tracked) or (looks and estimator.needs_values)
         weighs_states = fits or rule.reads("grad", "grad_at", "occupancy")
         occupancy = weighs_states and estimator.exact_occupancy
@@ -136,8 +141,9 @@ class Blueprint:
 
     def _policy(self) -> list[type]:
         method = self.method
-        # A search reads the gradient while it moves the policy.
-        keeps = type(method.form) is Softmax and (method.searches or not self.bandit)
+        # A bandit's gradient can stay a formula, unless the update overwrites the weights.
+        overwrites = method.searches or method.rule.on_simplex
+        keeps = isinstance(method.form, Softmax) and (overwrites or not self.bandit)
         parts = [*method.form.parts(self.shape), *[KeptGrad] * keeps]
         parts += [LeastSquares] * self.flags["fits_natural_grad"]
         return parts if method.form.weighs_itself else [*parts, self._softmax()]
@@ -146,7 +152,9 @@ class Blueprint:
         method, rule = self.method, self.method.rule
         if rule.on_simplex:
             return softmax.Probabilities
-        if method.eta.leaps or not self.flags["always_weighs"]:
+        # Alone, an anchor's move reorders the sums that a search must repeat after a checkpoint.
+        exact_sums = method.searches and self.flags["alone"]
+        if method.eta.leaps or exact_sums or not self._reads_iterate:
             return softmax.Softmax
         creeps = (method.soft or rule.reads("grad")) and not rule.leaps
         return anchors.FixedAnchors if creeps else anchors.MovingAnchors
@@ -161,7 +169,7 @@ class Blueprint:
         if self.bandit:
             exposed = self.method.entropic and not is_ours(self.method.rule.function)
             return [evaluation.Bandit, *[evaluation.KeptAdvantage] * exposed]
-        kind, alone = self.strategy.factors, self.strategy.width == 1
+        kind, alone = self.strategy.factors, self.flags["alone"]
         large = alone and self.shape.states > LARGEST_UNSHARED
         solver = {
             "dense": factors.LapackFactors if large else factors.DenseFactors,

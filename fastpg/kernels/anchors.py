@@ -6,7 +6,7 @@ the anchors, in the same order as before, so the other runs keep their bits.
 
 from fastpg.kernels.arrays import copy
 from fastpg.kernels.elementary import exp_nonpositive
-from fastpg.kernels.lanes import Lanes, Mask, any_lane, minimum, unroll, where
+from fastpg.kernels.lanes import Lanes, Mask, any_lane, maximum, minimum, unroll, where
 from fastpg.kernels.parts import Function, Run, formula, hook, scratch, state
 from fastpg.kernels.softmax import Softmax, exponentiate, normalise, tally
 
@@ -18,7 +18,7 @@ SETTLED = 2**14
 """Gradient steps shrink like 1 / t, so the short series pays only from this step on."""
 LEG = 32
 """The steps for which a moving anchor keeps its velocity."""
-FASTEST_RISE = 0.06
+TOP_SPEED = 0.06
 
 
 def long_series(x: Lanes) -> Lanes:
@@ -162,9 +162,7 @@ class MovingAnchors(Anchors):
         for s in range(m.S):
             holds = (m.on_course[s] > 0.0) & (not turning)
             if any_lane(holds):
-                near = follow_anchor(m, s, long_series) <= LONG_REACH * LONG_REACH
-                # A lead that has fallen far behind would no longer keep advantages accurate.
-                holds = holds & near & (m.total[s] > 0.1)
+                holds = holds & (follow_anchor(m, s, long_series) <= LONG_REACH * LONG_REACH)
             if any_lane(~holds):
                 if any_lane((m.on_course[s] > 0.0) & ~holds):
                     m.on_course[s] = where(holds, 1.0, 0.0)
@@ -184,9 +182,14 @@ def leave_course(m: Run, s: int) -> None:
 
 
 def set_course(m: Run, s: int) -> None:
-    """The limit on a rise keeps a weight that has underflowed negligible for the whole leg."""
+    """No weight may rise fast, so one that has underflowed stays negligible for the whole leg.
+
+    Nor may the lead's fall fast: gaps and advantages lose as many digits as it falls behind.
+    """
     for a in range(m.A):
-        m.velocity[s, a] = minimum(FASTEST_RISE, (m.logit[s, a] - m.anchor[s, a]) * (1.0 / LEG))
+        speed = minimum(TOP_SPEED, (m.logit[s, a] - m.anchor[s, a]) * (1.0 / LEG))
+        leads = m.logit[s, a] == m.lead_logit[s]
+        m.velocity[s, a] = where(leads, maximum(-TOP_SPEED, speed), speed)
         m.anchor[s, a] = m.logit[s, a]
         m.anchor_weight[s, a] = m.weight[s, a] * (1.0 / LONG_SCALE)
     m.on_course[s] = 1.0

@@ -48,6 +48,10 @@ def unroll() -> None:
     """
 
 
+def never_inline() -> None:
+    """Keep one copy of the calling function, so that every call orders its sums alike."""
+
+
 def polynomial(x: Lanes, coefficients: tuple[float, ...]) -> Lanes:
     """The sum of coefficients[k] x^k."""
     return np.polyval(coefficients[::-1], x)

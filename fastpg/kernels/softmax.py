@@ -1,7 +1,8 @@
 """From logits to a policy, pi(a|s) = weight[s, a] * scale[s].
 
-Each state's *lead* is its most probable action. Payoffs are taken relative to the lead's, or Q - V
-would cancel on a plateau, where the lead's advantage is far below the rounding of Q.
+Each state's *lead* is its most probable action, or under an anchor one that is not far behind.
+Payoffs are taken relative to the lead's, or Q - V would cancel on a plateau, where the lead's
+advantage is far below the rounding of Q.
 """
 
 from math import inf

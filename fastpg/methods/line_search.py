@@ -7,7 +7,7 @@ from pydantic import Field
 
 from fastpg.kernels.arrays import copy
 from fastpg.kernels.elementary import log
-from fastpg.kernels.lanes import Lanes, Mask, any_lane, minimum, where
+from fastpg.kernels.lanes import Lanes, Mask, any_lane, minimum, never_inline, where
 from fastpg.kernels.parts import Run, given, hook, scratch
 from fastpg.methods.schedules import ROUNDING, Schedule
 from fastpg.schema import Positive, Real
@@ -16,6 +16,9 @@ Fraction = Annotated[Real, Field(gt=0, lt=1)]
 
 
 def value_policy(m: Run) -> None:
+    """After a checkpoint it must give the bits that it gave in the search."""
+    if m.alone:
+        never_inline()
     m.find_logits()
     m.weigh()
     m.solve_values()

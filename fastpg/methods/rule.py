@@ -59,7 +59,7 @@ class Rule:
     clips: bool = False
     """Whether estimates of q are clipped to the range that q can have."""
     leaps: bool = False
-    """Whether its steps stay long although it follows the gradient, so anchoring cannot pay."""
+    """Whether its steps stay long although it follows the gradient, so anchors must move."""
     _files: dict[str, list[str]] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:

@@ -1,12 +1,14 @@
 """The anchored exponential gives what a full one would, on both sides of each of its switches."""
 
 import mpmath
+import naive
 import numpy as np
 import pytest
 from catalogue import ARMIJO, method
 from comparing import assert_matches, sweep, twin_of
 from specimens import FIGURE_1, RESTRICTED
 
+import fastpg
 from fastpg.kernels import anchors
 
 SERIES = {
@@ -59,3 +61,26 @@ def test_stopping_around_a_switch_changes_no_bit(tmp_path, problem, kind, eta, s
     fresh = sweep(problem, keys, steps, **settings)
     for name in [*CHECKED, "theta", "state"]:
         np.testing.assert_array_equal(grown[name], fresh[name], name)
+
+
+def test_a_lead_that_falls_fast_does_not_cancel_the_gap():
+    """Many tied rivals rise slowly, and hold the total weight up while the lead plunges."""
+    keys = method("gnpg", [0.5, 1.0, 1.5], init={"worst": list(range(60, 110))})
+    results = sweep(naive.bandit([0.0] + [1.0] * 30), keys, 240, record=["pi"])
+    np.testing.assert_allclose(results["gap"], results["pi"][:, :, 0, 0], rtol=1e-9)
+    assert results["gap"][:, -1].max() < 1e-3
+
+
+def test_a_search_that_runs_alone_resumes_with_the_same_bits(tmp_path):
+    arms = fastpg.Bandit(actions=20)
+    keys = method("pg", {"schedule": "armijo", "eta_max": 1e3}, tau=0.05, init="random")
+    for steps in range(60, 90):
+        grown = sweep(arms, keys, steps, lanes=1, record=[], out=tmp_path / "grown.h5")
+    fresh = sweep(arms, keys, steps, lanes=1, record=[])
+    np.testing.assert_array_equal(grown["theta"], fresh["theta"])
+
+
+def test_a_target_changes_no_bit_of_a_rule_that_reads_only_trial_points():
+    keys = method("nesterov", 0.1, init="random")
+    plain, watched = (sweep(RESTRICTED, keys, 50, record=[], targets=t) for t in ([], [1e-3]))
+    np.testing.assert_array_equal(plain["gap"], watched["gap"])

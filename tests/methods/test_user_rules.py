@@ -182,3 +182,17 @@ def test_keys_that_differ_in_case_stay_apart():
         theta[0] += b - B
 
     assert fastpg.rule(two).parse_keys({"B": 7}, "[method]") == {"b": 1, "B": 7}
+
+
+@fastpg.rule(on_simplex=True)
+def shifted_on_the_simplex(theta, grad, eta, detour):
+    for i in range(theta.size):
+        theta[i] *= detour
+    for i in range(theta.size):
+        theta[i] = theta[i] / detour + eta * grad[i]
+
+
+@pytest.mark.parametrize("m", [MDP, FIGURE_1])
+def test_the_gradient_stays_put_while_a_rule_writes_probabilities(m):
+    results = sweep(m, method(shifted_on_the_simplex, 0.05, detour=[1.0, 0.5]), 9, record=[])
+    assert_allclose(*results["gap"], rtol=1e-12)

@@ -21,7 +21,7 @@ from numba.core.ir_utils import build_definitions
 from numba.core.registry import cpu_target
 from numba.extending import lower_builtin
 
-from fastpg.engine.jit import members, unrolling
+from fastpg.engine.jit import hints, members
 from fastpg.engine.jit.memory import BYTES, RunType
 from fastpg.engine.jit.numbers import INT32, Lanes, common, primitive, typed
 from fastpg.engine.program import Program
@@ -58,7 +58,7 @@ class Collector(JITCodeLibrary):
         module.data_layout = self._codegen._data_layout
 
     def add_ir_module(self, module: Any) -> None:
-        unrolling.mark_loops(module)
+        hints.mark_loops(module)
         super().add_ir_module(module)
 
     def linked(self) -> Any:
@@ -117,8 +117,8 @@ class Unit:
             return members.resolve_applied(self, member, args)
         if member is lapack_lu:
             return types.none(*args), _call_lapack
-        if member is lanes.unroll:
-            return types.none(), unrolling.request
+        if member in (lanes.unroll, lanes.never_inline):
+            return types.none(), getattr(hints, member.__name__)
         if found := primitive(member, self.program.width, args):
             signature, emit = found
             return signature, lambda context, builder, _, values: emit(builder, *values)

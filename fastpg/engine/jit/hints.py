@@ -1,4 +1,4 @@
-"""The LLVM behind `kernels.lanes.unroll`."""
+"""The LLVM behind `unroll` and `never_inline` of `kernels.lanes`."""
 
 import re
 from collections.abc import Iterator
@@ -8,8 +8,14 @@ from llvmlite import ir
 from numba.core import cgutils
 
 
-def request(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def unroll(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     builder.function.unrolls = True
+    return context.get_dummy_value()
+
+
+def never_inline(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    builder.function.attributes.discard("alwaysinline")
+    builder.function.attributes.add("noinline")
     return context.get_dummy_value()
 
 
