@@ -61,7 +61,9 @@ def choose(problem: ProblemTable, bandit: bool, runs: int, runs_per_problem: flo
     shares = shape.sparse or shape.states > LARGEST_UNSHARED
     shares |= shape.states > 12 and runs_per_problem >= 2 * hardware
     together = runs_per_problem if shares else runs
-    alone = together < 2 or (factors == "dense" and shape.states > LARGEST_IN_LANES)
+    # Loops this short do not vectorise along states or actions, so empty lanes cost less.
+    short = shape.states < 7 and shape.actions < 8
+    alone = (together < 2 and not short) or (factors == "dense" and shape.states > LARGEST_IN_LANES)
     fits = 2 * hardware * _footprint(shape, shares) <= FIRST_LEVEL_CACHE
     if alone or (bandit and shape.actions > MOST_ARMS_IN_LANES):
         width = 1

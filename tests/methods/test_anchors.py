@@ -77,7 +77,8 @@ def test_a_search_that_runs_alone_resumes_with_the_same_bits(tmp_path):
     for steps in range(60, 90):
         grown = sweep(arms, keys, steps, lanes=1, record=[], out=tmp_path / "grown.h5")
     fresh = sweep(arms, keys, steps, lanes=1, record=[])
-    np.testing.assert_array_equal(grown["theta"], fresh["theta"])
+    for name in ("gap", "theta"):
+        np.testing.assert_array_equal(grown[name], fresh[name], name)
 
 
 def test_a_target_changes_no_bit_of_a_rule_that_reads_only_trial_points():
