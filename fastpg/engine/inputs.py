@@ -107,11 +107,12 @@ def solve_problems(
                 solved = _in_use[int(keys[0])] = Solved(stack, solve(stack))
             _latest[:] = [solved]  # the next task often has the same problem
             return solved
-    order = np.argsort(which[first], kind="stable")
+    order = np.lexsort((first, which[first]))
     tables, starts = np.unique(which[first][order], return_index=True)
     instances = np.split(instance[first][order], starts[1:])
     stack = Stack.join([problems[k].draw(i) for k, i in zip(tables, instances, strict=True)])
-    return _take(Solved(stack, solve(stack)), np.argsort(order)[run])
+    solved, rows = Solved(stack, solve(stack)), np.argsort(order)[run]
+    return solved if np.array_equal(rows, np.arange(len(stack))) else _take(solved, rows)
 
 
 @cache

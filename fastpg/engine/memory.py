@@ -19,7 +19,8 @@ class Memory:
         self.program, self.sizes, self.runs = program, sizes, runs
         self.batches = -(-runs // program.width)
         # Spare lanes repeat the last run, so they never take a path that it would not.
-        self._source = np.minimum(np.arange(self.batches * program.width), runs - 1)
+        lanes = np.arange(self.batches * program.width)
+        self._source = slice(None) if len(lanes) == runs else np.minimum(lanes, runs - 1)
         self._offsets, own, given = program.place(sizes)
         self._given_start = own * (1 + trial)
         self._block = aligned_zeros(self.batches, self._given_start + given)
@@ -62,7 +63,7 @@ class Memory:
         lanes[:] = rows if len(rows) == 1 else rows[self._source].reshape(lanes.shape)
 
     def __getitem__(self, name: str) -> np.ndarray:
-        return np.array(self._lanes(name)).reshape(len(self._source), -1)[: self.runs]
+        return self._lanes(name).copy().reshape(-1, self.length(name))[: self.runs]
 
     def share(self, name: str, array: np.ndarray, per_batch: bool = False) -> None:
         """Point a shared field at an array, or at each batch's own row of it."""

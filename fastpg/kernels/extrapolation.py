@@ -10,7 +10,16 @@ Nodes fall on multiples of a power of two, so that the runs of a batch mostly sh
 """
 
 from fastpg.kernels.evaluation import Direct, find_advantage, visit
-from fastpg.kernels.lanes import Lanes, Mask, any_lane, maximum, minimum, unroll, where
+from fastpg.kernels.lanes import (
+    Lanes,
+    Mask,
+    any_lane,
+    maximum,
+    minimum,
+    never_inline,
+    unroll,
+    where,
+)
 from fastpg.kernels.parts import Alias, Array, Hook, Run, formula, given, hook, scratch, state
 
 UNDERFLOW = 1e-300
@@ -68,6 +77,7 @@ class Extrapolated(Direct):
 
     def solve_node(m: Run, due: Mask, resting: Mask) -> Mask:
         """Solve in the runs that are `due`; return those that needed a factorisation."""
+        never_inline()
         m.solve_values()
         m.solve_occupancy()
         m.look_ahead()
@@ -191,6 +201,7 @@ def deficit_limit(m: Run, s: int) -> Lanes:
 
 
 def add_node(m: Run, active: Mask) -> None:
+    never_inline()
     for k in range(m.depth):
         m.ages[k] = 1.0 / (m.t - m.node_times[k])
     extend_past(m, m.past_deficit, m.deficit, active)

@@ -6,7 +6,7 @@ is then accurate relative to itself, even where states differ by 60 orders. Pivo
 that.
 """
 
-from fastpg.kernels.lanes import unroll
+from fastpg.kernels.lanes import never_inline, unroll
 from fastpg.kernels.parts import Array, Run, scratch, shared
 
 
@@ -46,6 +46,8 @@ class DenseFactors:
     lu = scratch("S", "S")
 
     def factor(m: Run) -> None:
+        if m.iterates:
+            never_inline()
         m.fill_matrix()
         eliminate(m)
 

@@ -49,7 +49,7 @@ def unroll() -> None:
 
 
 def never_inline() -> None:
-    """Keep one copy of the calling function, so that every call orders its sums alike."""
+    """Keep one copy of the calling function: it is optimised once, and orders its sums one way."""
 
 
 def polynomial(x: Lanes, coefficients: tuple[float, ...]) -> Lanes:

@@ -162,7 +162,9 @@ class Garnet(RandomFamily):
     def dynamics(self, instances: np.ndarray) -> tuple[Any, np.ndarray]:
         S, A, b, n = self.states, self.actions, self.width, len(instances)
         cuts = uniforms("garnet cuts", instances, count=S * A * (b - 1)).reshape(n * S * A, b - 1)
-        spacings = np.diff(np.sort(cuts, axis=1), axis=1, prepend=0, append=1)
+        cuts.sort(axis=1)
+        spacings = np.concatenate([cuts, np.ones((len(cuts), 1))], axis=1)
+        spacings[:, 1:] -= cuts
         r = uniforms("garnet rewards", instances, count=S * A).reshape(n, S, A)
         if b == S:
             return spacings.reshape(n, S, A, S), r

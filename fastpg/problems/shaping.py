@@ -28,19 +28,12 @@ def _expect(stack: Stack, head: np.ndarray, tail: np.ndarray) -> tuple[np.ndarra
     Adding and subtracting a bound on a row's sum rounds the row's products to one grid, on which
     they add up without error. Each row has its own grid, so small values keep their digits.
     """
-    P, shape = stack.P, stack.r.shape
-    bound = 4 * stack.expect(abs(head))
+    P, bound = stack.P, 4 * stack.expect(abs(head))
     if stack.sparse:
-        row = np.repeat(np.arange(P.shape[0]), np.diff(P.indptr))
-        entries, factor, bound = P.data, head[0, P.indices], bound.ravel()[row]
+        entries, factor = P.data, head[0, P.indices]
+        bound = np.repeat(bound.ravel(), np.diff(P.indptr))
     else:
         entries, factor, bound = P, head[:, None, None, :], bound[..., None]
-
-    def total(terms: np.ndarray) -> np.ndarray:
-        if stack.sparse:
-            return np.bincount(row, terms, P.shape[0]).reshape(shape)
-        return terms @ np.ones(shape[1])
-
     products, rest = _split(entries)
     products *= factor
     rest *= factor
@@ -48,7 +41,22 @@ def _expect(stack: Stack, head: np.ndarray, tail: np.ndarray) -> tuple[np.ndarra
     leading -= bound
     products -= leading
     rest += products
-    return total(leading), total(rest) + stack.expect(tail)
+    return _row_sums(stack, leading), _row_sums(stack, rest) + stack.expect(tail)
+
+
+def _row_sums(stack: Stack, terms: np.ndarray) -> np.ndarray:
+    """(n, S, A), from one term for each stored entry of P."""
+    if stack.sparse:
+        P = stack.P
+        terms = type(P)((terms, P.indices, P.indptr), P.shape)
+    return (terms @ np.ones(stack.r.shape[1])).reshape(stack.r.shape)
+
+
+def _missing_mass(stack: Stack) -> np.ndarray:
+    """1 less each row's sum, by the same method."""
+    entries = stack.P.data if stack.sparse else stack.P
+    leading = (entries + 4) - 4
+    return (1 - _row_sums(stack, leading)) - _row_sums(stack, entries - leading)
 
 
 def shaped(stack: Stack, V: np.ndarray) -> Stack:
@@ -61,8 +69,7 @@ def shaped(stack: Stack, V: np.ndarray) -> Stack:
     V_head, V_tail = _split(V)
     head, tail = _split(gamma_head * V_head)
     leading, rest = _expect(stack, head, tail + gamma_head * V_tail + gamma_tail * V)
-    mass, mass_rest = _expect(stack, np.ones_like(V), np.zeros_like(V))
-    rest += ((1 - mass) - mass_rest) * (leading + rest)
+    rest += _missing_mass(stack) * (leading + rest)
     available = stack.r > -np.inf
     change, first_error = _two_sum(leading, -V[:, :, None])
     total, second_error = _two_sum(change, np.where(available, stack.r, 0))
