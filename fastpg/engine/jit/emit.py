@@ -1,5 +1,6 @@
 """From a program to object code, with one C function: advance(run, first, last, restore)."""
 
+import gc
 import re
 import warnings
 from typing import Any
@@ -27,7 +28,13 @@ BRANCH_HINT = (
 
 
 def object_code(program: Program) -> bytes:
-    return target_machine().emit_object(optimised(program))
+    collecting = gc.isenabled()
+    gc.disable()  # searching Numba's many objects for cycles would take a tenth of the time
+    try:
+        return target_machine().emit_object(optimised(program))
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def optimised(program: Program) -> Any:

@@ -89,7 +89,9 @@ def typed(key: Any, signature_of: Callable[..., Any]) -> None:
     def generic(self: Any, args: Any, kws: Any) -> Any:
         return None if kws else signature_of(*args)
 
-    infer_global(key)(type("LanesTemplate", (AbstractTemplate,), {"generic": generic}))
+    # Naming the target puts it before Numba's own templates, each of which is slow to decline.
+    members = {"generic": generic, "metadata": {"target": "cpu"}}
+    infer_global(key)(type("LanesTemplate", (AbstractTemplate,), members))
 
 
 def common(kind: type[Vector], args: Any) -> Vector | None:

@@ -73,10 +73,8 @@ class Lean(compiler.CompilerBase):
     def define_pipelines(self) -> list[Any]:
         passes = PassManager("lean")
         for step in (
-            untyped_passes.IRProcessing,
             untyped_passes.DeadBranchPrune,
             typed_passes.NopythonTypeInference,
-            typed_passes.IRLegalization,
             typed_passes.NativeLowering,
             typed_passes.NoPythonBackend,
         ):
