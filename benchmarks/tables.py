@@ -55,12 +55,13 @@ def cell_row(cell, result):
 
 def matrix_summary(cells, results):
     ratios = {cell.name: ratio(results[cell.name]) for cell in cells}
-    mean, weakest = geometric_mean(ratios.values()), min(ratios, key=ratios.get)
+    mean = geometric_mean(ratios.values())
+    weakest = min(cells, key=lambda cell: ratios[cell.name] / cell.target).name
     met = sum(ratios[cell.name] >= cell.target for cell in cells)
     lines = [
         f"- Geometric mean of the ratios: **{text(mean)}** ({verdict(mean, least=MEAN_TARGET)}).",
         f"- Cells that meet their target: {met} of {len(cells)}. "
-        f"The weakest is {weakest}, at {text(ratios[weakest])}.",
+        f"The weakest against its target is {weakest}, at {text(ratios[weakest])}.",
     ]
     for cell in [cell for cell in cells if cell.twin in ratios]:
         cost = results[cell.name]["ours"] / results[cell.twin]["ours"]

@@ -18,6 +18,15 @@ def dot(x: Array, y: Array) -> Lanes:
     return total
 
 
+def multiply(matrix: Array, x: Array, out: Array) -> None:
+    """out = matrix x."""
+    for i in range(matrix.shape[0]):
+        total = 0.0
+        for k in range(matrix.shape[1]):
+            total += matrix[i, k] * x[k]
+        out[i] = total
+
+
 def largest(x: Array) -> Lanes:
     """max(0, max x)."""
     top = 0.0

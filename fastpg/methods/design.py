@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastpg.kernels.arrays import copy
+from fastpg.kernels.arrays import copy, multiply
 from fastpg.kernels.lanes import Lanes, any_lane, maximum, where
 from fastpg.kernels.parts import Run, given, scratch, state
 from fastpg.kernels.softmax import if_available
@@ -114,16 +114,8 @@ def roll_out(m: Run, first: Lanes) -> Lanes:
 
 
 def fit(m: Run) -> None:
-    for k in range(m.E):
-        total = 0.0
-        for point in range(m.points):
-            total += m.fitter[k, point] * m.observed[point]
-        m.coefficients[k] = total
-    for i in range(m.SA):
-        total = 0.0
-        for k in range(m.E):
-            total += m.design_features[i, k] * m.coefficients[k]
-        m.fitted[i] = total
+    multiply(m.fitter, m.observed, m.coefficients)
+    multiply(m.design_features, m.coefficients, m.fitted)
 
 
 def measure_feature_error(m: Run) -> None:

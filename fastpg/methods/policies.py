@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fastpg.errors import InputError
+from fastpg.kernels.arrays import multiply
 from fastpg.kernels.elementary import exp, log
 from fastpg.kernels.lanes import Lanes, any_lane, maximum, where
 from fastpg.kernels.parts import Alias, Array, Run, formula, given, hook, scratch, state
@@ -148,14 +149,11 @@ class LogLinear(FeaturePolicy):
         theta = state("D")
         grad = scratch("D")
         features = given("SA", "D")
+        kept_slope = scratch("S", "A")
 
         @hook
         def find_logits(m: Run) -> None:
-            for i in range(m.SA):
-                logit = 0.0
-                for k in range(m.D):
-                    logit += m.features[i, k] * m.theta[k]
-                m.logit[i] = logit
+            multiply(m.features, m.theta, m.logit)
 
         def pull_back(m: Run, slope: Array, out: Array) -> None:
             for s in range(m.S):
@@ -166,8 +164,6 @@ class LogLinear(FeaturePolicy):
                 for i in range(m.SA):
                     total += m.kept_slope[i] * m.features[i, k]
                 out[k] = total
-
-        kept_slope = scratch("S", "A")
 
     label, kernels = "loglinear", (Kernel,)
 

@@ -17,13 +17,8 @@ from fastpg.problems.stack import Shape, Stack
 from fastpg.problems.table import GivenProblem, ProblemTable
 from fastpg.problems.userfile import blame, load_function
 
-TAKEN = {
-    *ProblemTable.model_fields,
-    *("id", "seed", "steps", "group", "status", "problem", "method", "name", "t", "states"),
-    *("actions", "eta", "tau", "barrier", "init", "policy", "estimator", "theta", "state"),
-    *("gap", "action_gap", "reward_min", "reward_max", "c", "entropy", "pi", "target"),
-}
-"""Columns of the result file. A function's key of such a name is stored as problem.<key>."""
+TAKEN = {*ProblemTable.model_fields, "states", "actions", "action_gap"}
+"""Columns that every problem has. A function's key of such a name is stored as problem.<key>."""
 
 
 def _function(kind: Any, folder: Path) -> Callable[..., Any]:

@@ -34,10 +34,11 @@ def share_of_vector_products(compiled):
     return counts[0] / sum(counts)
 
 
-def test_the_loop_is_made_of_vector_instructions():
+def test_the_loop_is_made_of_vector_instructions(monkeypatch):
     assert share_of_vector_products(program()) > 0.95
     garnet = {"kind": "garnet", "states": 5, "actions": 3, "gamma": 0.9}
     assert share_of_vector_products(program(garnet, tau=0.1)) > 0.95
+    monkeypatch.setenv("FASTPG_LANES", "1")
     assert share_of_vector_products(program(BANDIT | {"actions": 1}, seeds=1)) < 0.5
 
 
