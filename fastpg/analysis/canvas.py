@@ -130,11 +130,12 @@ def together(runs: Runs) -> Layout:
 def arrange(runs: Runs, panel: str | None) -> Layout:
     """One panel for each value of `panel`; by default, for each of a few named problems."""
     names = [key for key in runs.parameters if key in PROBLEM_NAMES or key.startswith("options.")]
-    if not (keys := [panel] if panel else runs.telling(names)):
+    if not panel and not runs.telling(names):
         return together(runs)
+    keys = [panel] if panel else names
     # Each panel has its own best values, so they cannot be in the legend.
     telling = runs.telling([key for key in runs.parameters if key not in runs.tuned], keys)
-    titles = np.array(runs.labels(keys, named=False), object)
+    titles = np.array([t.removeprefix("gym, ") for t in runs.labels(keys, named=False)], object)
     labels = np.array(runs.labels(telling, named=panel not in ("name", "method")), object)
     if not panel and (codes(titles).max() >= MOST_PANELS or not codes(labels).any()):
         return together(runs)

@@ -177,13 +177,14 @@ class Runs:
         """One phrase per group, such as `pg, tau = 0.2`."""
         table = self.label_table(keys, named or not keys)
         return [
-            ", ".join(
-                text(value) if key in ("name", *PROBLEM_NAMES) else f"{key} = {text(value)}"
-                for key, value in zip(table.columns, row, strict=True)
-                if text(value)
-            )
+            ", ".join(filter(None, map(_phrase, table.columns, row)))
             for row in table.itertuples(index=False)
         ]
+
+
+def _phrase(key: str, value: Any) -> str:
+    is_name = key in ("name", *PROBLEM_NAMES) and isinstance(value, str)
+    return text(value) if is_name or not text(value) else f"{key} = {text(value)}"
 
 
 def _readable(values: np.ndarray) -> np.ndarray:

@@ -106,7 +106,7 @@ def hitting_time(runs: Runs, metric: str | None) -> tuple[np.ndarray, str]:
 def time_to(runs: Runs, target: int) -> tuple[np.ndarray, str]:
     """The same for the target with this number."""
     times, columns = runs["hitting_time"][:, target], runs.columns
-    words = f"{columns['target_metric'][target]} = {columns['target'][target]:g}"
+    words = f"{columns['target_metric'][target]} = {columns['target'][target]:.15g}"
     return np.where(times < 0, np.inf, times), words
 
 

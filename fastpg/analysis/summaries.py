@@ -119,7 +119,7 @@ def group_fits(
             tables.append(table.set_axis(np.flatnonzero(which)))
     table = pd.concat(tables).sort_index()
     table["fitted"] = table["rate"].fillna(table["constant"])
-    table.loc[table["fitting"] < FEWEST_FOR_INTERVAL, ["low", "high"]] = np.nan
+    table.loc[table["fitting"] < 2, ["low", "high"]] = np.nan
     return table, notes
 
 
@@ -179,6 +179,7 @@ def summary(
     ]
     shown = ["exponent", "fitted", "low", "high", "predicted"]
     table[shown] = fits.reindex(columns=shown)
+    table.loc[fits["fitting"] < FEWEST_FOR_INTERVAL, ["low", "high"]] = np.nan
     if "degree" in fits:
         table["degree"] = fits["degree"].round(4) + 0.0
     curve = (

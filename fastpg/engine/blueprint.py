@@ -118,12 +118,13 @@ class Blueprint:
         values = bool(tracked) or (looks and estimator.needs_values)
         weighs_states = fits or rule.reads("grad", "grad_at", "occupancy")
         occupancy = weighs_states and estimator.exact_occupancy
+        guesses = isinstance(estimator, Guessing)
         solves = values or (looks and occupancy)
         iterates = solves and self.strategy.iterates and not method.searches
         return {
             "fits_natural_grad": fits,
             "needs_grad": rule.reads("grad"),
-            "needs_lead": not self.bandit or fits or isinstance(estimator, Guessing),
+            "needs_lead": not self.bandit or fits or method.entropic or guesses,
             "needs_occupancy": occupancy or "occupancy" in measured,
             "always_weighs": looks,
             "always_evaluates": values or iterates,

@@ -38,6 +38,7 @@ def follow_anchor(m: Run, s: int, series: Function) -> Lanes:
     if m.few_actions:
         unroll()
     total, earned, drift = 0.0, 0.0, 0.0
+    set_pivot(m, s)
     for a in range(m.A):
         offset = m.offset[s, a]
         m.weight[s, a] = m.next_anchor_weight(s, a) * series(offset)
@@ -48,14 +49,30 @@ def follow_anchor(m: Run, s: int, series: Function) -> Lanes:
     return drift
 
 
-def set_edge(m: Run, s: int) -> None:
+def set_pivot(m: Run, s: int) -> None:
+    """The lead's payoff must be exactly 0, or its rounding would swamp a tiny advantage."""
+    if m.entropic and m.few_actions:
+        unroll()
+        pivot = m.logit[s, 0]
+        for a in range(1, m.A):
+            pivot = where(m.lead[s] == a, m.logit[s, a], pivot)
+        m.pivot[s] = pivot
+    elif m.entropic:
+        m.pivot[s] = m.logit[m.lead[s] + s * m.A]
+
+
+def finish_state(m: Run, s: int) -> None:
+    """After new weights, and perhaps a new lead."""
     for a in range(m.A):
         m.edge[s, a] = m.lead_loss[s] - m.loss[s, a]
+    set_pivot(m, s)
+    tally(m, s)
 
 
 class Anchors(Softmax):
     anchor = state("S", "A")
     edge = scratch("S", "A")  # the lead changes only with the anchor
+    pivot = scratch("S")
 
     @hook
     def start(m: Run) -> None:
@@ -65,8 +82,7 @@ class Anchors(Softmax):
     def weigh_afresh(m: Run) -> None:
         for s in range(m.S):
             exponentiate(m, m.logit, m.weight, s)
-            set_edge(m, s)
-            tally(m, s)
+            finish_state(m, s)
 
 
 class FixedAnchors(Anchors):
@@ -122,8 +138,7 @@ def move_anchor(m: Run, s: int, stale: Mask) -> None:
     for a in range(m.A):
         m.anchor_weight[s, a] *= 1.0 / scale
         m.weight[s, a] = where(stale, m.anchor_weight[s, a] * scale, m.weight[s, a])
-    set_edge(m, s)
-    tally(m, s)
+    finish_state(m, s)
 
 
 class MovingAnchors(Anchors):
@@ -177,8 +192,7 @@ def leave_course(m: Run, s: int) -> None:
     exponentiate(m, m.base, m.fresh_weight, s)
     for a in range(m.A):
         m.weight[s, a] = where(m.on_course[s] > 0.0, m.weight[s, a], m.fresh_weight[s, a])
-    set_edge(m, s)
-    tally(m, s)
+    finish_state(m, s)
 
 
 def set_course(m: Run, s: int) -> None:

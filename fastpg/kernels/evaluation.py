@@ -33,10 +33,9 @@ class Evaluation:
         A scheduled tau adds tau log A. That moves no advantage, and keeps the cost non-negative.
         """
         cost = m.lead_loss[s] - m.mean_payoff[s]
-        if m.soft:
-            cost = cost - m.tau * log_normal(m.total[s])
-        elif m.entropic and any_lane(m.tau > 0.0):
-            cost = cost + m.tau * (m.log_actions - log_normal(m.total[s]))
+        if m.entropic and (m.soft or any_lane(m.tau > 0.0)):
+            log_lead = (m.pivot[s] - m.lead_logit[s]) - log_normal(m.total[s])
+            cost = cost + m.tau * (log_lead if m.soft else log_lead + m.log_actions)
         return maximum(0.0, cost)
 
 

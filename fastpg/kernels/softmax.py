@@ -18,7 +18,8 @@ class Weights:
     scale = scratch("S")
     total = scratch("S")
     lead = scratch("S")
-    lead_logit = scratch("S")
+    lead_logit = scratch("S")  # the logit whose weight is 1
+    pivot = Alias("lead_logit")  # the lead's logit now
     lead_loss = scratch("S")
     mean_payoff = scratch("S")
 
@@ -30,7 +31,7 @@ class Weights:
     def payoff(m: Run, s: int, a: int) -> Lanes:
         """The shaped reward, less tau log pi, relative to the lead's."""
         if m.entropic:
-            return m.edge[s, a] - m.tau * (m.logit[s, a] - m.lead_logit[s])
+            return m.edge[s, a] - m.tau * (m.logit[s, a] - m.pivot[s])
         return m.edge[s, a]
 
     @formula("S", "A")

@@ -13,7 +13,6 @@ from fastpg.problems.transitions import Transitions
 
 NOT_IN_THE_TABLE = ("max_episode_steps", "fickle_passenger")
 """Options that change what step() does, but not the environment's table of transitions."""
-SWITCHES = ("True", "False", "1", "0")
 NO_AXES = ". Options are never axes: write one [[problem]] for each setting"
 
 
@@ -38,7 +37,7 @@ def from_table(table: Mapping[int, Mapping[int, list]], start: Any = None) -> MD
 def _check_options(options: Mapping[str, Any], parameters: Mapping[str, inspect.Parameter]) -> None:
     """An environment would take [false] or "false" for true, and build another problem."""
     for key in options.keys() & parameters.keys():
-        if isinstance(parameters[key].default, bool) and str(options[key]) not in SWITCHES:
+        if isinstance(parameters[key].default, bool) and options[key] not in (0, 1):
             raise InputError(f"options.{key} = {options[key]!r} must be true or false{NO_AXES}")
 
 

@@ -25,9 +25,13 @@ def reconcile(plan: Plan, stored: Catalogue, output: Path, recompute: bool) -> M
     if not len(stored):
         return stored.match(manifest)
 
+    _, run = np.unique(manifest.runs["id"], return_inverse=True)
+    np.maximum.at(longest := np.zeros(len(run), np.int64), run, manifest.runs["steps"])
+    is_longest = manifest.runs["steps"] == longest[run]
+
     def matched(ids: np.ndarray) -> Match:
         named = replace(manifest, runs=manifest.runs | {"id": ids})
-        return stored.match(named if recompute else _widened(named, stored))
+        return stored.match(named if recompute else _widened(named, stored, is_longest))
 
     # A run that earlier numerics finished is kept under its id of then. None is continued.
     ids, earlier = manifest.runs["id"], plan.earlier_ids()
@@ -70,18 +74,20 @@ def _dropped_horizons(match: Match) -> int:
     return int((held - wanted[np.searchsorted(ids, held_ids)]).clip(min=0).sum())
 
 
-def _widened(manifest: Manifest, stored: Catalogue) -> Manifest:
-    """The manifest, plus the stored metrics, targets, times and horizons that it leaves out."""
+def _widened(manifest: Manifest, stored: Catalogue, is_longest: np.ndarray) -> Manifest:
+    """The manifest, plus the stored metrics, targets, times and horizons that it leaves out.
+
+    Where `steps` is an axis, only the longest horizon of a run may grow.
+    """
     index, runs = stored.index, dict(manifest.runs)
     ids, which = np.unique(np.concatenate([runs["id"], index["id"]]), return_inverse=True)
     planned, held = which[: len(manifest)], which[len(manifest) :]
 
-    bits, done, wanted = np.zeros((3, len(ids)), np.int64)
+    bits, done = np.zeros((2, len(ids)), np.int64)
     np.bitwise_or.at(bits, held, index["recorded"])
     np.maximum.at(done, held, np.where(index["reached"] == index["steps"], index["steps"], 0))
-    np.maximum.at(wanted, planned, runs["steps"])
     runs["recorded"] = runs["recorded"] | bits[planned]
-    longer = (runs["steps"] == wanted[planned]) & (done[planned] > runs["steps"])
+    longer = is_longest & (done[planned] > runs["steps"])
     runs["steps"] = np.where(longer, done[planned], runs["steps"])
 
     # A time that was saved only as a horizon goes when that horizon grows.

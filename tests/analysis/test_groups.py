@@ -142,12 +142,12 @@ def test_best_by_each_criterion_with_divergence_last():
         eta=[1, 2, 3, 4, 4, 4],
         status=["ok"] * 5 + ["diverged"],
         hitting_time=np.array([[1, -1], [1, 50], [9, 20], [1, 1], [1, 1], [1, 1]]),
-        target=[0.1, 0.01],
+        target=[0.99999999, 0.01],
         target_metric=["gap", "gap"],
     )
     for by, winner in {"final": 1, "area": 2, "hitting_time": 3}.items():
         assert list(analysis.summary(columns, best="eta", by=by).eta) == [winner]
-    assert {"t at gap = 0.1", "t at gap = 0.01"} < set(analysis.summary(columns))
+    assert {"t at gap = 0.99999999", "t at gap = 0.01"} < set(analysis.summary(columns))
 
 
 def test_scaling_finds_each_familys_exponent():
@@ -165,9 +165,10 @@ def test_the_scaling_interval_is_students_for_single_runs():
     assert (row.low, row.high) == pytest.approx((line.slope - half, line.slope + half))
 
 
-def test_the_scaling_interval_carries_the_spread_over_seeds():
-    constants = np.outer([1, 2, 4], np.exp(np.linspace(-1, 1, 21)))
-    row = analysis.scaling(powers(constants, eta=np.repeat([1.0, 2, 4], 21)), "eta").iloc[0]
+@pytest.mark.parametrize("seeds", [3, 21])
+def test_the_scaling_interval_carries_the_spread_over_seeds(seeds):
+    constants = np.outer([1, 2, 4], np.exp(np.linspace(-1, 1, seeds)))
+    row = analysis.scaling(powers(constants, eta=np.repeat([1.0, 2, 4], seeds)), "eta").iloc[0]
     assert row.exponent == pytest.approx(1)
     assert row.high > 1.2
 

@@ -5,7 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from batch_tools import contents, differences, sweep
+from batch_tools import contents, differences, sweep, write_spec
+
+from fastpg.sweep import plan
 
 GOLDEN = Path(__file__).parents[2] / "data" / "golden-v1.h5"
 SPEC = GOLDEN.with_suffix(".toml")
@@ -40,3 +42,13 @@ def test_they_are_redone_and_never_continued(old, tmp_path, capsys):
     assert sweep(SPEC, old, "--recompute", steps=2e4) == 0
     assert sweep(SPEC, fresh := tmp_path / "fresh.h5", steps=2e4) == 0
     assert differences(old, fresh) == []
+
+
+def test_a_short_horizon_is_not_stretched_over_an_outdated_run(tmp_path, out, monkeypatch):
+    spec = write_spec(tmp_path)
+    with monkeypatch.context() as earlier:
+        earlier.setattr(plan, "NUMERICS", plan.NUMERICS - 1)
+        assert sweep(spec, out, "--shard", "0/1", steps="100,1000") == 0
+    assert sweep(spec, out, steps="100,2000") == 2
+    assert sweep(spec, out, "--recompute", steps="100,2000") == 0
+    assert set(contents(out)["steps"]) == {100, 2000}

@@ -85,3 +85,19 @@ def test_a_target_changes_no_bit_of_a_rule_that_reads_only_trial_points():
     keys = method("nesterov", 0.1, init="random")
     plain, watched = (sweep(RESTRICTED, keys, 50, record=[], targets=t) for t in ([], [1e-3]))
     np.testing.assert_array_equal(plain["gap"], watched["gap"])
+
+
+@fastpg.rule
+def normalised(theta, grad, eta):
+    size = 0.0
+    for i in range(theta.size):
+        size += grad[i] * grad[i]
+    for i in range(theta.size):
+        theta[i] += eta * grad[i] / fastpg.sqrt(size)
+
+
+@pytest.mark.parametrize("kind", ["gnpg", normalised], ids=["moving", "fixed"])
+def test_a_tiny_soft_gradient_keeps_its_direction_while_the_lead_moves(kind):
+    keys, checked = method("gnpg", 0.02, tau=0.001, init={"worst": 90}), ["gap", "grad_norm"]
+    results = sweep(FIGURE_1, keys | {"kind": kind}, 100, record=checked)
+    assert_matches(results, 0, twin_of(results, 0, FIGURE_1, keys, 120), checked)

@@ -91,8 +91,10 @@ def test_lanes_match_a_single_run(m, method):
 
 @pytest.mark.parametrize(("m", "method"), _slow_unless({"pg", "bandit"}))
 def test_default_metrics_and_sparse_saving_change_nothing(m, method):
-    results = sweep(m, method, 60, record=[], save_at=[7, 31])
-    assert results["t"].tolist() == [1, 7, 31, 60]
+    # Its soft gap soon falls to where a float64 theta cannot fix nine digits.
+    steps = 35 if method is CATALOGUE["npg-entropy"][1] else 60
+    results = sweep(m, method, steps, record=[], save_at=[7, 31])
+    assert results["t"].tolist() == [1, 7, 31, steps]
     assert_matches(results, 0, twin_of(results, 0, m, method, digits=60), ["gap", "soft_gap"])
 
 

@@ -109,15 +109,16 @@ def draw_method(form, rng, m):
 
 
 def stable_steps(trace, nudged):
-    """How long a change of 1e-14 in the rewards stays below 1e-11 in the policy."""
+    """How long a change of 1e-14 in the rewards stays below 1e-11 in the policy and step size."""
     n = min(len(trace["pi"]), len(nudged["pi"]))
     close = np.isclose(nudged["pi"][:n], trace["pi"][:n], rtol=1e-11, atol=1e-200).all((1, 2))
+    close &= np.isclose(nudged["step_size"][:n], trace["step_size"][:n], rtol=1e-11, atol=0)
     return int(np.logical_and.accumulate(close).sum())
 
 
-def check(m, keys, seed):
+def check(m, keys, seed, steps=STEPS):
     """Compare the steps that are not chaotic, and count them."""
-    results = sweep(m, keys, STEPS, seeds=[seed])
+    results = sweep(m, keys, steps, seeds=[seed])
     trace = twin_of(results, 0, m, keys, digits=150)
     nudged = replace(m, r=m.r * (1 + 1e-14 * np.cos(m.r * 1e9)))
     n = stable_steps(trace, twin_of(results, 0, nudged, keys, digits=150))
@@ -169,3 +170,18 @@ def test_random_combinations(seed):
         m = draw_problem(form, rng)
         compared += check(m, draw_method(form, rng, m), draw)
     assert compared > 2 * DRAWS
+
+
+ANCHORED = ["pg-entropy", "npg", "npg-entropy", "npg-loglinear", "npg-td", "gnpg", "politex-fresh"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ANCHORED)
+def test_several_legs_of_an_anchor(name):
+    rng, compared = np.random.default_rng(list(name.encode())), 0
+    for seed in range(8):
+        m, keys = redrawn(*CATALOGUE[name], rng)
+        keys |= {"eta": times(keys["eta"], 0.1)}
+        keys |= {} if "policy" in keys else {"init": {"worst": spread(rng, 1, 100)}}
+        compared += check(m, keys, seed, steps=110)
+    assert compared > 8 * 50

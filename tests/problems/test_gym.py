@@ -79,7 +79,7 @@ def test_columns():
         ("CartPole-v1", {}, "not tabular"),
         ("FrozenLake-v1", {"slippery": True}, "slippery"),
         ("FrozenLake-v1", {"is_slippery": [False]}, "must be true or false"),
-        ("FrozenLake-v1", {"is_slippery": "false"}, "must be true or false"),
+        ("FrozenLake-v1", {"is_slippery": "False"}, "must be true or false"),
         ("FrozenLake-v1", {"map_name": ["4x4", "8x8"]}, "never axes"),
         ("FrozenLake-v1", {"map_name": None}, "differs each time"),
         ("FrozenLake-v1", {"max_episode_steps": 9}, "max_episode_steps"),
