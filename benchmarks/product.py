@@ -11,9 +11,9 @@ import numpy as np
 import fastpg
 from benchmarks import machine
 
-REPEATS = 3
-PATIENCE = 3.0
-"""Seconds after which a long measurement settles for the best of two."""
+MOST_ROUNDS = 20
+DOUBT = 0.05
+"""The share of a result by which the second-best times may exceed the best."""
 
 
 def run(problem, method, runs, steps, jobs=1, **keys):
@@ -51,12 +51,18 @@ def sweep(problem, method, runs, steps, *options, out=None):
         return machine.python("-m", "fastpg.sweep", path, "-o", out or f"{path}.h5", *options)
 
 
-def best(*measurements):
-    """The least seconds of each measurement. They take turns, so a slow spell meets them all."""
+def best(*measurements, result=min):
+    """The least seconds of each measurement. They take turns, so a slow spell meets them all.
+
+    They are repeated until a second round confirms each, to a small share of `result(times)`.
+    """
     rounds = []
-    while len(rounds) < 2 or (len(rounds) < REPEATS and sum(map(sum, rounds)) < PATIENCE):
+    while len(rounds) < MOST_ROUNDS:
         rounds.append([measure() for measure in measurements])
-    return [min(times) for times in zip(*rounds, strict=True)]
+        least, *others = np.sort(rounds, axis=0)
+        if others and (others[0] - least).max() < DOUBT * result(least):
+            return least.tolist()
+    raise RuntimeError("no two timings agree, so the machine is too noisy")
 
 
 def through_python(*work):
@@ -84,5 +90,5 @@ def step_time(problem, method, runs, steps, via="python"):
     if via == "call":
         return 1e9 * best(partial(seconds, steps))[0] / (steps * runs)
     first = max(2, steps // 100)
-    short, long = best(partial(seconds, first), partial(seconds, steps))
+    short, long = best(partial(seconds, first), partial(seconds, steps), result=np.diff)
     return 1e9 * (long - short) / ((steps - first) * runs)
