@@ -11,9 +11,9 @@ import numpy as np
 import fastpg
 from benchmarks import machine
 
-MOST_ROUNDS = 20
+FEWEST_ROUNDS, MOST_ROUNDS = 3, 20
 DOUBT = 0.05
-"""The share of a result by which the second-best times may exceed the best."""
+"""The share of a result within which two times confirm each other."""
 
 
 def run(problem, method, runs, steps, jobs=1, **keys):
@@ -52,16 +52,17 @@ def sweep(problem, method, runs, steps, *options, out=None):
 
 
 def best(*measurements, result=min):
-    """The least seconds of each measurement. They take turns, so a slow spell meets them all.
+    """The least seconds of each measurement that a second round confirms.
 
-    They are repeated until a second round confirms each, to a small share of `result(times)`.
+    They take turns, so a slow spell meets them all. `result(times)` is what the caller is after.
     """
     rounds = []
     while len(rounds) < MOST_ROUNDS:
         rounds.append([measure() for measure in measurements])
-        least, *others = np.sort(rounds, axis=0)
-        if others and (others[0] - least).max() < DOUBT * result(least):
-            return least.tolist()
+        times = np.sort(rounds, axis=0)
+        confirmed = np.diff(times, axis=0) < DOUBT * result(times[0])
+        if len(rounds) >= FEWEST_ROUNDS and confirmed.any(axis=0).all():
+            return times[confirmed.argmax(axis=0), range(len(measurements))].tolist()
     raise RuntimeError("no two timings agree, so the machine is too noisy")
 
 
