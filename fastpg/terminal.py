@@ -12,13 +12,12 @@ from rich.text import Text
 MOST_ROWS = 200
 
 
-def _cell(value: Any) -> Text:
+def _cell(text: str) -> Text:
     """As plain text: a user's label is never markup, and never a control code."""
-    text = "" if value is None else str(value)
     return Text("".join(each if each.isprintable() else repr(each)[1:-1] for each in text))
 
 
-def print_rows(header: Sequence[str], rows: Iterable[Sequence[Any]], wrap: bool = False) -> None:
+def print_rows(header: Sequence[str], rows: Iterable[Sequence[str]], wrap: bool = False) -> None:
     """Without `wrap` a wide table runs past the edge, since a cut number would be a wrong one."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     for name in header:

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from fastpg.analysis.runs import PROBLEM_NAMES, Runs, codes, firsts
+from fastpg.analysis.runs import Runs, codes, firsts
 from fastpg.analysis.windows import Request
 
 PALETTE = (
@@ -129,10 +129,9 @@ def together(runs: Runs) -> Layout:
 
 def arrange(runs: Runs, panel: str | None) -> Layout:
     """One panel for each value of `panel`; by default, for each of a few named problems."""
-    names = [key for key in runs.parameters if key in PROBLEM_NAMES or key.startswith("options.")]
-    if not panel and not runs.telling(names):
+    keys = [panel] if panel else runs.problem_names
+    if not runs.telling(keys):
         return together(runs)
-    keys = [panel] if panel else names
     # Each panel has its own best values, so they cannot be in the legend.
     telling = runs.telling([key for key in runs.parameters if key not in runs.tuned], keys)
     titles = np.array([t.removeprefix("gym, ") for t in runs.labels(keys, named=False)], object)

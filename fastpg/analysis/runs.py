@@ -127,11 +127,16 @@ class Runs:
         return self.take(firsts(self.group))
 
     @cached_property
+    def problem_names(self) -> list[str]:
+        """The keys that say which problem a run solves, rather than how large it is."""
+        options = [str(key) for key in self.columns["parameters"] if key.startswith("options.")]
+        return [key for key in (*PROBLEM_NAMES, *options) if key in self]
+
+    @cached_property
     def parameters(self) -> list[str]:
         """The keys that may tell groups apart, the most telling first."""
-        stored = [str(key) for key in self.columns["parameters"]]
-        named = [*PROBLEM_NAMES, *(key for key in stored if key.startswith("options."))]
-        named += ["name", "method", "policy", "estimator", "init", "tau", "eta", *stored, "steps"]
+        named = [*self.problem_names, "name", "method", "policy", "estimator", "init", "tau", "eta"]
+        named += [str(key) for key in self.columns["parameters"]] + ["steps"]
         keys = [key for key in dict.fromkeys(named) if key in self and key not in NOT_PARAMETERS]
         if "action_gap" in keys:
             keys.remove("action_gap")

@@ -71,7 +71,7 @@ def outcome(
     if name is not None and name not in FITTED:
         raise InputError(f"of: unknown outcome '{of}'; {suggest(of, [*FITTED, *MEASURED])}")
     curve = runs.metric(metric)
-    each = fit_runs(runs, curve, ask)
+    each = fit_runs(runs, curve, ask) if paired else {}
     fits, _ = group_fits(runs, curve, ask, each)
     if name is None and (fits["law"] == "none").mean() > 0.5:
         return _final(runs, metric)

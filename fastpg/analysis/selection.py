@@ -22,7 +22,8 @@ MOST_NOTES = 12
 
 def column_name(key: str, known: list[str]) -> str:
     """The column that a user's key, such as `method.eta`, stands for."""
-    for exact in (str(key).strip(), name := str(key).strip().lower()):
+    name = str(key).strip().lower()
+    for exact in (str(key).strip(), name):
         if exact in known:
             return exact
     name = ALIASES.get(name, name).removeprefix("method.").removeprefix("problem.")

@@ -24,29 +24,13 @@ def reconcile(plan: Plan, stored: Catalogue, output: Path, recompute: bool) -> M
     manifest = replace(plan.manifest, discards=recompute)
     if not len(stored):
         return stored.match(manifest)
-
-    _, run = np.unique(manifest.runs["id"], return_inverse=True)
-    np.maximum.at(longest := np.zeros(len(run), np.int64), run, manifest.runs["steps"])
-    is_longest = manifest.runs["steps"] == longest[run]
-
-    def matched(ids: np.ndarray) -> Match:
-        named = replace(manifest, runs=manifest.runs | {"id": ids})
-        return stored.match(named if recompute else _widened(named, stored, is_longest))
-
-    # A run that earlier numerics finished is kept under its id of then. None is continued.
-    ids, earlier = manifest.runs["id"], plan.earlier_ids()
-    for old in earlier:
-        if np.isin(stored.index["id"], old).any():
-            ids = np.where(matched(old).finished, old, ids)
-    match = matched(ids)
+    match = _match_any_numerics(manifest, earlier := plan.earlier_ids(), stored)
     if recompute:
         return match
     if len(lost := match.unclaimed()):
         held = np.unique(stored.index["id"][lost])
-        count, reason = (
-            len(held),
-            OUTDATED if np.isin(held, earlier).all() else _reason(match, lost),
-        )
+        count = len(held)
+        reason = OUTDATED if np.isin(held, earlier).all() else _reason(match, lost)
     elif count := _dropped_horizons(match):
         reason = "this spec does not ask for: a value of steps was removed"
     else:
@@ -57,6 +41,23 @@ def reconcile(plan: Plan, stored: Catalogue, output: Path, recompute: bool) -> M
         f"{output} holds {count:,} runs that {reason}.\n"
         "Choose another output with -o, or give --recompute to discard them."
     )
+
+
+def _match_any_numerics(manifest: Manifest, earlier: list[np.ndarray], stored: Catalogue) -> Match:
+    """A run that earlier numerics finished is kept under its id of then. None is continued."""
+    ids, steps = manifest.runs["id"], manifest.runs["steps"]
+    _, run = np.unique(ids, return_inverse=True)
+    np.maximum.at(longest := np.zeros(len(run), np.int64), run, steps)
+    is_longest = steps == longest[run]
+
+    def matched(ids: np.ndarray) -> Match:
+        named = replace(manifest, runs=manifest.runs | {"id": ids})
+        return stored.match(named if manifest.discards else _widened(named, stored, is_longest))
+
+    for old in earlier:
+        if np.isin(stored.index["id"], old).any():
+            ids = np.where(matched(old).finished, old, ids)
+    return matched(ids)
 
 
 def _dropped_horizons(match: Match) -> int:

@@ -5,6 +5,7 @@ import os
 import sys
 import time
 from importlib import import_module
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -14,6 +15,7 @@ from fastpg.store.catalogue import Catalogue
 from fastpg.store.merge import read_manifest
 from fastpg.store.sources import list_sources, parts_folder
 
+GOLDEN = Path(__file__).parents[2] / "data" / "golden-v1.h5"
 EXACT = 'kind = "pg"\neta = [0.1, 0.4]'
 SAMPLED = 'kind = "pg"\neta = [0.01, 0.1]\nestimator = "reinforce"'
 BANDIT = 'kind = "bandit"\nactions = 10'

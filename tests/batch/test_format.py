@@ -3,18 +3,16 @@
 import pickle
 import shutil
 import subprocess
-from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
 import xarray
-from batch_tools import OWN_RULE, RULES, contents, sweep, write_problem, write_spec
+from batch_tools import GOLDEN, OWN_RULE, RULES, contents, sweep, write_problem, write_spec
 
 import fastpg
 from fastpg import cli
 
-GOLDEN = Path(__file__).parents[2] / "data" / "golden-v1.h5"
 RICH = 'steps = [10, 100]\nseeds = 8\ntargets = [1.0, 0.1]\nrecord = ["pi"]'
 SPARSE = '[[problem]]\nkind = "file"\npath = "sparse.npz"'
 

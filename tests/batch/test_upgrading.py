@@ -5,11 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from batch_tools import contents, differences, sweep, write_spec
+from batch_tools import GOLDEN, contents, differences, sweep, write_spec
 
 from fastpg.sweep import plan
 
-GOLDEN = Path(__file__).parents[2] / "data" / "golden-v1.h5"
 SPEC = GOLDEN.with_suffix(".toml")
 
 
